@@ -1,0 +1,86 @@
+export type HandoffErrorCode =
+  | "INVALID_INPUT"
+  | "INVALID_HANDOFF"
+  | "NOT_SET_UP"
+  | "NOT_FOUND"
+  | "NOT_CLOSABLE"
+  | "THREAD_BUSY"
+  | "CLAIM_LOST"
+  | "THREAD_CONFLICT"
+  | "THREAD_DELETED"
+  | "LIMIT_EXCEEDED"
+  | "CORRUPT_DATA"
+  | "WRONG_KEY"
+  | "DATABASE_LOCKED"
+  | "DATABASE_UNAVAILABLE"
+  | "DATABASE_ERROR";
+
+/** Facts about an error that a program can act on. They never hold graph state or a password. */
+export interface HandoffErrorDetails {
+  /** `INVALID_HANDOFF`, `LIMIT_EXCEEDED`: the field of the patch that was refused. */
+  field?: string;
+  /** `THREAD_BUSY`, `DATABASE_LOCKED`: who holds the thread or the directory. */
+  holder?: string;
+  /** `THREAD_BUSY`: when the holder's lease ends. */
+  expiresAt?: Date;
+  /** `NOT_CLOSABLE`: everything that holds the thread open. */
+  reasons?: string[];
+  /** `DATABASE_ERROR`, `DATABASE_UNAVAILABLE`: Postgres's SQLSTATE, or the socket's error code. */
+  sqlState?: string;
+}
+
+const BRAND = Symbol.for("langgraph-checkpoint-handoff.error");
+
+/** Every error of this package. `code` is stable; the message may be reworded. */
+export class HandoffError extends Error {
+  override readonly name: string = "HandoffError";
+
+  constructor(
+    readonly code: HandoffErrorCode,
+    message: string,
+    readonly details: HandoffErrorDetails = {},
+  ) {
+    super(message);
+    Object.defineProperty(this, BRAND, { value: true });
+  }
+
+  // An app may load both the `import` and the `require` build.
+  static override [Symbol.hasInstance](value: unknown): value is HandoffError {
+    return typeof value === "object" && value !== null && BRAND in value;
+  }
+}
+
+export function hasCode(error: unknown, ...codes: HandoffErrorCode[]): error is HandoffError {
+  return error instanceof HandoffError && codes.includes(error.code);
+}
+
+export function invalidInput(message: string): HandoffError {
+  return new HandoffError("INVALID_INPUT", message);
+}
+
+export function threadNotFound(threadId: string): HandoffError {
+  return new HandoffError("NOT_FOUND", `There is no thread ${JSON.stringify(threadId)}. Check the id and the schema.`);
+}
+
+export function threadBusy(threadId: string, holder: string, expiresAt: Date): HandoffError {
+  return new HandoffError(
+    "THREAD_BUSY",
+    `Thread ${JSON.stringify(threadId)} is claimed by ${JSON.stringify(holder)} until ${expiresAt.toISOString()}. ` +
+      "Wait for the claim to end, or pass the claim's config.",
+    { holder, expiresAt },
+  );
+}
+
+export function claimLost(threadId: string): HandoffError {
+  return new HandoffError(
+    "CLAIM_LOST",
+    `The claim on thread ${JSON.stringify(threadId)} was released or taken over. Acquire it again before you go on.`,
+  );
+}
+
+export function corruptData(what: string): HandoffError {
+  return new HandoffError(
+    "CORRUPT_DATA",
+    `Stored data is damaged: ${what}. threads.verify() names the newest sound snapshot to continue from.`,
+  );
+}
