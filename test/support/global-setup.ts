@@ -1,0 +1,32 @@
+import { spawnSync } from "node:child_process";
+import type { TestProject } from "vitest/node";
+import { findPostgresBinaries, startCluster } from "./cluster.js";
+
+declare module "vitest" {
+  interface ProvidedContext {
+    serverUrl: string | undefined;
+  }
+}
+
+const HOW_TO_GET_A_SERVER = "Set TEST_DATABASE_URL, start Docker, or install Postgres.";
+
+export default async function setup(project: TestProject) {
+  const server = await findServer();
+  if (!server) {
+    if (process.env.CI === "true") throw new Error(`CI must test on a Postgres server. ${HOW_TO_GET_A_SERVER}`);
+    console.warn(`No Postgres server: tests run on PGlite, and some are skipped. ${HOW_TO_GET_A_SERVER}`);
+  }
+  project.provide("serverUrl", server?.url);
+  return () => server?.stop?.();
+}
+
+async function findServer(): Promise<{ url: string; stop?(): Promise<unknown> } | undefined> {
+  const url = process.env.TEST_DATABASE_URL;
+  if (url) return url === "pglite" ? undefined : { url };
+  if (spawnSync("docker", ["info"], { stdio: "ignore", timeout: 10_000 }).status === 0) {
+    const { PostgreSqlContainer } = await import("@testcontainers/postgresql");
+    const container = await new PostgreSqlContainer("postgres:17").start();
+    return { url: container.getConnectionUri(), stop: () => container.stop() };
+  }
+  return findPostgresBinaries() ? startCluster({ fsync: "off", max_connections: 300 }) : undefined;
+}

@@ -1,0 +1,15 @@
+import { describe, inject } from "vitest";
+
+/** The tests' Postgres server. Without one, they run on PGlite. */
+export const serverUrl: string | undefined = inject("serverUrl");
+
+/** `describe`, for tests that PGlite cannot run. */
+export function describeOnServer(name: string, tests: () => void): void {
+  if (serverUrl) {
+    describe(name, tests);
+    return;
+  }
+  // Vitest hides the console of a file whose tests are all skipped.
+  process.stderr.write(`Skipped, needs a Postgres server: ${name}\n`);
+  describe.skip(`${name} (needs a Postgres server)`, tests);
+}
