@@ -1,0 +1,14 @@
+import { bytes } from "./bytes.js";
+import type { GrowthCheck } from "./check.js";
+import { delta } from "./delta.js";
+import { largeValue } from "./large-value.js";
+import { list } from "./list.js";
+import { manyThreads } from "./many-threads.js";
+
+export const GROWTH_CHECKS: Record<string, GrowthCheck> = {
+  bytes,
+  list,
+  delta,
+  "many-threads": manyThreads,
+  "large-value": largeValue,
+};

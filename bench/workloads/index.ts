@@ -1,0 +1,7 @@
+import { chat, chatBalanced, chatDelta, resume } from "./chat.js";
+import { steps, threads } from "./counter.js";
+import { fanOut } from "./fan-out.js";
+import { files } from "./files.js";
+import { window } from "./window.js";
+
+export const WORKLOADS = [chat, chatDelta, chatBalanced, resume, files, window, steps, threads, fanOut];
