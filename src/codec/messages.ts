@@ -1,0 +1,108 @@
+import {
+  AIMessage,
+  AIMessageChunk,
+  ChatMessage,
+  ChatMessageChunk,
+  FunctionMessage,
+  FunctionMessageChunk,
+  HumanMessage,
+  HumanMessageChunk,
+  RemoveMessage,
+  SystemMessage,
+  SystemMessageChunk,
+  ToolMessage,
+  ToolMessageChunk,
+} from "@langchain/core/messages";
+import { setOwn } from "./text.js";
+
+type Fields = Record<string, unknown>;
+type Message = Fields & { lc_kwargs: Fields };
+type MessageClass = { new (fields: never): object; lc_name(): string };
+
+export interface MessageType {
+  tag: string;
+  create(): Message;
+  /** A message built from no fields: what it has need not be stored. */
+  blank: Message;
+}
+
+const CLASSES: Record<string, MessageClass> = {
+  ai: AIMessage,
+  human: HumanMessage,
+  system: SystemMessage,
+  tool: ToolMessage,
+  chat: ChatMessage,
+  function: FunctionMessage,
+  remove: RemoveMessage,
+  aiChunk: AIMessageChunk,
+  humanChunk: HumanMessageChunk,
+  systemChunk: SystemMessageChunk,
+  toolChunk: ToolMessageChunk,
+  chatChunk: ChatMessageChunk,
+  functionChunk: FunctionMessageChunk,
+};
+
+const MESSAGE_MARK = Symbol.for("langchain.message");
+const INTERNAL = new Set(["lc_serializable", "lc_kwargs", "lc_namespace", "lc_direct_tool_output"]);
+
+export const MESSAGE_TYPES = new Map<string, MessageType>();
+const typeByClassName = new Map<string, MessageType>();
+for (const [tag, Class] of Object.entries(CLASSES)) {
+  const create = (): Message => new Class({} as never) as Message;
+  const type = { tag, create, blank: create() };
+  MESSAGE_TYPES.set(tag, type);
+  typeByClassName.set(Class.lc_name(), type);
+}
+
+/** Goes by name, so that it knows messages from another copy of `@langchain/core`, and subclasses. */
+export function messageTypeOf(value: object): MessageType | undefined {
+  if (!(MESSAGE_MARK in value && "lc_kwargs" in value)) return undefined;
+  for (let Class = value.constructor; Class; Class = Object.getPrototypeOf(Class)) {
+    const type = typeByClassName.get((Class as Partial<MessageClass>).lc_name?.() ?? "");
+    if (type) return type;
+  }
+  return undefined;
+}
+
+function isBlank(value: unknown, blank: unknown): boolean {
+  if (value === blank) return true;
+  if (typeof value !== "object" || value === null || typeof blank !== "object" || blank === null) return false;
+  if (Array.isArray(value)) return Array.isArray(blank) && value.length === 0;
+  if (Array.isArray(blank) || Object.getPrototypeOf(value) !== Object.prototype) return false;
+  for (const _ in value) return false;
+  return true;
+}
+
+/** The constructor's fields at their present values, or those and the properties that were set afterwards. */
+export function messageToData(value: object, { blank }: MessageType): Fields | [Fields, Fields] {
+  const message = value as Message;
+  const given = message.lc_kwargs;
+  const fields: Fields = {};
+  let later: Fields | undefined;
+  for (const key of Object.keys(given)) {
+    if (given[key] === undefined || INTERNAL.has(key)) continue;
+    const field = Object.hasOwn(message, key) ? message[key] : given[key];
+    if (typeof field !== "function" && !isBlank(field, blank.lc_kwargs[key])) setOwn(fields, key, field);
+  }
+  for (const key of Object.keys(message)) {
+    const property = message[key];
+    const isKnown = Object.hasOwn(blank, key);
+    if (isKnown && (INTERNAL.has(key) || Object.hasOwn(fields, key) || isBlank(property, blank[key]))) continue;
+    if (typeof property === "function" || (property === undefined && !isKnown)) continue;
+    later ??= {};
+    setOwn(later, key, property);
+  }
+  return later ? [fields, later] : fields;
+}
+
+/** Assigns the fields rather than pass them in: the constructors rewrite some, and warn about others. */
+export function messageFromData(data: Fields | [Fields, Fields], type: MessageType): object {
+  const message = type.create();
+  const fields = Array.isArray(data) ? data[0] : data;
+  for (const key of Object.keys(fields)) {
+    setOwn(message.lc_kwargs, key, fields[key]);
+    if (Object.hasOwn(message, key)) message[key] = fields[key];
+  }
+  if (Array.isArray(data)) for (const key of Object.keys(data[1])) setOwn(message, key, data[1][key]);
+  return message;
+}

@@ -1,0 +1,76 @@
+import { corruptData } from "../errors.js";
+import { MESSAGE_TYPES, messageFromData } from "./messages.js";
+import { FROM_DATA } from "./tags.js";
+import { setOwn } from "./text.js";
+import { isTagged, Node, type Tree } from "./tree.js";
+
+/** LangChain objects that were loaded ahead, in the order in which a walk meets them. */
+type Loaded = Iterator<unknown> | undefined;
+
+function restoreTagged(node: Node, loaded: Loaded): unknown {
+  if (node.label === "lc" && loaded) return loaded.next().value;
+  const data = restoreAny(node.children[0] as Tree, loaded);
+  if (node.label === "lc") return data;
+  const messageType = MESSAGE_TYPES.get(node.label);
+  if (messageType) return messageFromData(data as never, messageType);
+  const fromData = FROM_DATA.get(node.label);
+  if (!fromData) throw new TypeError("unknown tag");
+  return fromData(data as never);
+}
+
+function restoreAny(tree: Tree, loaded: Loaded): unknown {
+  if (!(tree instanceof Node)) return tree;
+  const { keys, children } = tree;
+  switch (tree.kind) {
+    case "text":
+      return tree.label;
+    case "list": {
+      const list: unknown[] = [];
+      for (const child of children) {
+        if (isTagged(child, "hole")) list.length++;
+        else list.push(restoreAny(child, loaded));
+      }
+      return list;
+    }
+    case "record": {
+      const record: Record<string, unknown> = {};
+      for (let index = 0; index < keys.length; index++) {
+        setOwn(record, keys[index] as string, restoreAny(children[index] as Tree, loaded));
+      }
+      return record;
+    }
+    case "tagged":
+      return restoreTagged(tree, loaded);
+  }
+}
+
+/** Builds a value that shares nothing mutable with any other. LangChain objects other than messages stay data. */
+export function restore(tree: Tree, loaded?: Loaded): unknown {
+  try {
+    return restoreAny(tree, loaded);
+  } catch {
+    throw corruptData("a value's data does not fit its type");
+  }
+}
+
+function* loaderNodes(tree: Tree): Generator<Node> {
+  if (!(tree instanceof Node && tree.needsLoader)) return;
+  if (isTagged(tree, "lc")) yield tree;
+  else for (const child of tree.children) yield* loaderNodes(child);
+}
+
+/** As `restore`, and revives the LangChain objects (prompts, for one) that only LangChain's loader can build. */
+export async function revive(tree: Tree): Promise<unknown> {
+  if (!(tree instanceof Node && tree.needsLoader)) return restore(tree);
+  const { load } = await import("@langchain/core/load");
+  const loaded: unknown[] = [];
+  for (const node of loaderNodes(tree)) {
+    const data = restore(node);
+    try {
+      loaded.push(await load(JSON.stringify(data)));
+    } catch {
+      loaded.push(data);
+    }
+  }
+  return restore(tree, loaded.values());
+}
