@@ -1,0 +1,16 @@
+import { defineTables, PLACEHOLDER_SCHEMA } from "../src/db/tables/index.js";
+
+// drizzle-kit reads a module's exports, and writes the schema's name into its SQL.
+export const {
+  threads,
+  tombstones,
+  commits,
+  snapshots,
+  writes,
+  items,
+  ledgers,
+  revisions,
+  entries,
+  blockers,
+  journal,
+} = defineTables(PLACEHOLDER_SCHEMA);

@@ -1,0 +1,59 @@
+import { existsSync } from "node:fs";
+import { mkdir, realpath, rename, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { HandoffError } from "../errors.js";
+import { lockDirectory } from "./directory-lock.js";
+import type { OpenPGlite } from "./pglite-driver.js";
+
+/** The savers of one process share a directory's database, which closes when the last of them ends. */
+const shared = new Map<string, { opened: Promise<OpenPGlite>; users: number }>();
+
+async function start(directory: string): Promise<OpenPGlite> {
+  const { PGlite } = await import("@electric-sql/pglite");
+  const unlock = await lockDirectory(directory);
+  try {
+    const data = join(directory, "data");
+    if (!existsSync(data)) {
+      // Made aside and then renamed, since a first start that is killed leaves a directory that never opens.
+      const unfinished = join(directory, "data.new");
+      await rm(unfinished, { recursive: true, force: true });
+      await (await PGlite.create(unfinished)).close();
+      await rename(unfinished, data);
+    }
+    const database = await PGlite.create(data);
+    return { database, close: () => database.close().finally(unlock) };
+  } catch (error) {
+    await unlock();
+    throw error;
+  }
+}
+
+async function share(path: string): Promise<OpenPGlite> {
+  // State does not belong in version control, and a work tree's receipt must not depend on it.
+  if (await mkdir(path, { recursive: true, mode: 0o700 })) await writeFile(join(path, ".gitignore"), "*\n");
+  const directory = await realpath(path);
+  const entry = shared.get(directory) ?? { opened: start(directory), users: 0 };
+  shared.set(directory, entry);
+  entry.users++;
+  const leave = (): boolean => --entry.users === 0 && shared.delete(directory);
+  try {
+    const { database, close } = await entry.opened;
+    return { database, close: async () => (leave() ? close() : undefined) };
+  } catch (error) {
+    leave();
+    throw error;
+  }
+}
+
+export async function openEmbedded(path: string): Promise<OpenPGlite> {
+  try {
+    return await share(path);
+  } catch (error) {
+    if (error instanceof HandoffError) throw error;
+    const reason = error instanceof Error ? error.message : "it failed to start";
+    throw new HandoffError(
+      "DATABASE_ERROR",
+      `The embedded database in ${JSON.stringify(path)} did not open: ${reason}.`,
+    );
+  }
+}

@@ -1,0 +1,66 @@
+import { type SQL, sql } from "drizzle-orm";
+import { HandoffError } from "../errors.js";
+import type { Session } from "./database.js";
+import { notSetUp } from "./failure.js";
+import { MIGRATIONS } from "./migrations.generated.js";
+import { PLACEHOLDER_SCHEMA } from "./tables/index.js";
+
+const LEDGER = "handoff_migrations";
+
+function quoted(schema: string): string {
+  return `"${schema.replaceAll('"', '""')}"`;
+}
+
+function ledgerIn(schema: string): SQL {
+  return sql`${sql.identifier(schema)}.${sql.identifier(LEDGER)}`;
+}
+
+/** The statements that take a schema from one version to this release's. A version is a count of migrations. */
+function statementsFrom(version: number, schema: string): string[] {
+  const ledger = `${quoted(schema)}.${LEDGER}`;
+  const create = `CREATE TABLE ${ledger} (version integer PRIMARY KEY, oldest_reader integer NOT NULL);`;
+  const pending = MIGRATIONS.slice(version).flatMap(({ statements, oldestReader }, index) => [
+    ...statements.map((statement) => statement.replaceAll(quoted(PLACEHOLDER_SCHEMA), () => quoted(schema))),
+    `INSERT INTO ${ledger} VALUES (${version + index + 1}, ${oldestReader});`,
+  ]);
+  return version === 0 ? [create, ...pending] : pending;
+}
+
+/** All that `setup()` runs on an empty database, for a DBA to review or apply. */
+export function setupScript(schema: string): string {
+  const statements = [`CREATE SCHEMA IF NOT EXISTS ${quoted(schema)};`, ...statementsFrom(0, schema)];
+  return `${["BEGIN;", ...statements, "COMMIT;"].join("\n\n")}\n`;
+}
+
+async function versionOf(session: Session): Promise<number> {
+  const [row] = await session.query<{ version: number | null; oldest_reader: number | null }>(
+    sql`select max(version) as version, max(oldest_reader) as oldest_reader from ${ledgerIn(session.schema)}`,
+  );
+  if ((row?.oldest_reader ?? 0) <= MIGRATIONS.length) return row?.version ?? 0;
+  throw new HandoffError(
+    "NOT_SET_UP",
+    `The schema ${JSON.stringify(session.schema)} was set up by a newer release that this one cannot work with. ` +
+      "Upgrade langgraph-checkpoint-handoff.",
+  );
+}
+
+export async function checkSchema(session: Session): Promise<void> {
+  if ((await versionOf(session)) < MIGRATIONS.length) throw notSetUp(session.schema);
+}
+
+/** Reads the catalog as a table, because a cached lookup could miss what another process has just committed. */
+async function inspect(session: Session): Promise<{ hasSchema: boolean; version: number }> {
+  const [found] = await session.query<{ has_ledger: boolean }>(sql`
+    select exists (select from pg_catalog.pg_class where relnamespace = n.oid and relname = ${LEDGER}) as has_ledger
+    from pg_catalog.pg_namespace n where nspname = ${session.schema}`);
+  return { hasSchema: found !== undefined, version: found?.has_ledger ? await versionOf(session) : 0 };
+}
+
+/** Runs in one transaction. On a current schema it takes no lock and runs no DDL. */
+export async function migrate(session: Session): Promise<void> {
+  if ((await inspect(session)).version >= MIGRATIONS.length) return;
+  await session.query(sql`select pg_advisory_xact_lock(hashtextextended(${`${LEDGER} ${session.schema}`}, 0))`);
+  const { hasSchema, version } = await inspect(session);
+  if (!hasSchema) await session.query(sql`create schema ${sql.identifier(session.schema)}`);
+  for (const statement of statementsFrom(version, session.schema)) await session.query(sql.raw(statement));
+}

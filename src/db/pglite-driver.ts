@@ -1,0 +1,50 @@
+import type { Connection, Driver, Row } from "./driver.js";
+import { failureOf } from "./failure.js";
+
+/** The part of PGlite that is used. Naming its own types would make every user's compiler load them. */
+export interface PGliteLike {
+  query(text: string, params?: unknown[]): Promise<{ rows: unknown[] }>;
+  transaction<T>(work: (transaction: Pick<PGliteLike, "query">) => Promise<T>): Promise<T>;
+}
+
+export interface OpenPGlite {
+  database: PGliteLike;
+  close(): Promise<void>;
+}
+
+async function run(target: Pick<PGliteLike, "query">, text: string, params: unknown[]): Promise<Row[]> {
+  try {
+    return (await target.query(text, params)).rows as Row[];
+  } catch (error) {
+    throw failureOf(error);
+  }
+}
+
+export class PGliteDriver implements Driver {
+  #opened: Promise<OpenPGlite> | undefined;
+
+  /** `open` is called on first use, and again after it failed. */
+  constructor(private readonly open: () => Promise<OpenPGlite>) {}
+
+  async query(text: string, params: unknown[]): Promise<Row[]> {
+    return run(await this.#database(), text, params);
+  }
+
+  async transaction<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    const database = await this.#database();
+    return database.transaction((transaction) => work({ query: (text, params) => run(transaction, text, params) }));
+  }
+
+  async close(): Promise<void> {
+    const opened = await this.#opened?.catch(() => undefined);
+    await opened?.close();
+  }
+
+  async #database(): Promise<PGliteLike> {
+    this.#opened ??= this.open().catch((error: unknown) => {
+      this.#opened = undefined;
+      throw error;
+    });
+    return (await this.#opened).database;
+  }
+}

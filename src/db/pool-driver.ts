@@ -1,0 +1,144 @@
+import type { Socket } from "node:net";
+import pg from "pg";
+import type { Connection, Driver, Row } from "./driver.js";
+import { DatabaseFailure, failureOf } from "./failure.js";
+
+const { builtins } = pg.types;
+
+/** The app may have changed pg's global parsers, so the types that matter here are parsed by a set of our own. */
+const types = new pg.TypeOverrides();
+types.setTypeParser(builtins.INT8, Number);
+types.setTypeParser(builtins.JSON, JSON.parse);
+types.setTypeParser(builtins.JSONB, JSON.parse);
+types.setTypeParser(builtins.TIMESTAMPTZ, (text: string) => new Date(text));
+
+/** Without a listener, the error of a connection that was cut would end the process. */
+function ignoreError(): void {}
+
+function silence(): DatabaseFailure {
+  return new DatabaseFailure("the connection went silent", "ETIMEDOUT", true);
+}
+
+/** Undefined with pg-native. */
+function socketOf(client: pg.PoolClient): Socket | undefined {
+  return client.connection?.stream as Socket | undefined;
+}
+
+/** Rejects once the connection has passed no bytes for `silenceMs`. */
+function untilSilent<T>(request: Promise<T>, client: pg.PoolClient, silenceMs: number): Promise<T> {
+  const socket = socketOf(client);
+  const traffic = (): number => (socket ? socket.bytesRead + socket.bytesWritten - socket.writableLength : 0);
+  return new Promise((resolve, reject) => {
+    let seen = traffic();
+    // The verdict waits for a turn of the event loop: if this process was stalled, the reply is there but unread.
+    const check = (): void => {
+      if (traffic() === seen) reject(silence());
+      seen = traffic();
+    };
+    const timer = setInterval(() => setImmediate(check), silenceMs).unref();
+    request.then(resolve, reject).finally(() => clearInterval(timer));
+  });
+}
+
+/** A checked-out client. Once it has failed in a way that leaves it in doubt, it does not go back to the pool. */
+class Lease implements Connection {
+  #isBroken = false;
+  readonly #onError = (): void => {
+    this.#isBroken = true;
+  };
+
+  constructor(
+    private readonly client: pg.PoolClient,
+    private readonly silenceMs: number,
+  ) {
+    client.on("error", this.#onError);
+  }
+
+  async query(text: string, values: unknown[] = []): Promise<Row[]> {
+    try {
+      if (this.#isBroken) throw new DatabaseFailure("the connection was lost", "ECONNRESET", true);
+      return (await untilSilent(this.client.query({ text, values, types }), this.client, this.silenceMs)).rows;
+    } catch (error) {
+      const failure = failureOf(error, this.#isBroken);
+      const isContention = /^(40|55)/.test(failure.sqlState ?? "");
+      if (failure.isTransient && !isContention) this.#isBroken = true;
+      throw failure;
+    }
+  }
+
+  async rollBack(): Promise<void> {
+    await this.query("rollback").catch(this.#onError);
+  }
+
+  release(): void {
+    if (this.#isBroken) {
+      // A polite goodbye on a silent connection would never be answered, and would keep the process alive.
+      socketOf(this.client)?.destroy();
+    } else this.client.off("error", this.#onError);
+    this.client.release(this.#isBroken);
+  }
+}
+
+export class PoolDriver implements Driver {
+  constructor(
+    private readonly pool: pg.Pool,
+    private readonly isOwn = false,
+  ) {
+    if (!pool.listeners("error").includes(ignoreError)) pool.on("error", ignoreError);
+  }
+
+  static open(connectionString: string | undefined, connectionTimeoutMillis: number): PoolDriver {
+    const options = { connectionString, connectionTimeoutMillis, keepAlive: true, allowExitOnIdle: true };
+    return new PoolDriver(new pg.Pool(options), true);
+  }
+
+  async query(text: string, params: unknown[], silenceMs: number): Promise<Row[]> {
+    const lease = await this.#checkOut(silenceMs);
+    try {
+      return await lease.query(text, params);
+    } finally {
+      lease.release();
+    }
+  }
+
+  async transaction<T>(work: (connection: Connection) => Promise<T>, silenceMs: number): Promise<T> {
+    const lease = await this.#checkOut(silenceMs);
+    try {
+      await lease.query("begin isolation level read committed");
+      const result = await work(lease);
+      await lease.query("commit");
+      return result;
+    } catch (error) {
+      await lease.rollBack();
+      throw error;
+    } finally {
+      lease.release();
+    }
+  }
+
+  async close(): Promise<void> {
+    if (this.isOwn) await this.pool.end();
+  }
+
+  #checkOut(silenceMs: number): Promise<Lease> {
+    return new Promise((resolve, reject) => {
+      let isLate = false;
+      const timer = setTimeout(() => {
+        isLate = true;
+        reject(new DatabaseFailure("no connection became available", "ETIMEDOUT", true));
+      }, silenceMs);
+      // The callback form, so that the client has its error listener before any other event can reach it.
+      const onClient = (error: Error | undefined, client: pg.PoolClient | undefined): void => {
+        clearTimeout(timer);
+        if (!client) reject(failureOf(error));
+        else if (isLate) client.release();
+        else resolve(new Lease(client, silenceMs));
+      };
+      try {
+        this.pool.connect(onClient);
+      } catch (error) {
+        onClient(error as Error, undefined);
+      }
+    });
+  }
+}

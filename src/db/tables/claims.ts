@@ -1,0 +1,5 @@
+import type { PgSchema } from "drizzle-orm/pg-core";
+
+export function claimTables(_schema: PgSchema) {
+  return {};
+}

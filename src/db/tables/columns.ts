@@ -1,0 +1,29 @@
+import { sql } from "drizzle-orm";
+import { bigint, customType, integer, timestamp } from "drizzle-orm/pg-core";
+
+export const bytea = customType<{ data: Buffer }>({ dataType: () => "bytea" });
+
+/** Compared byte by byte, as LangGraph compares ids, whatever the database's locale. */
+export const idText = customType<{ data: string }>({ dataType: () => 'text COLLATE "C"' });
+
+export function int8(name: string) {
+  return bigint(name, { mode: "number" });
+}
+
+/** The `key` of the row in `handoff_threads`. Every table that has this column is emptied by `deleteThread`. */
+export function threadKey() {
+  return int8("thread").notNull();
+}
+
+export function time(name: string) {
+  return timestamp(name, { withTimezone: true });
+}
+
+export function timeNow(name: string) {
+  return time(name).notNull().default(sql`clock_timestamp()`);
+}
+
+/** The items that a row's bytes name, so that SQL can follow them without reading the bytes. */
+export function itemRefs() {
+  return integer("refs").array();
+}

@@ -1,0 +1,97 @@
+import { sql } from "drizzle-orm";
+import { boolean, index, integer, jsonb, type PgSchema, primaryKey, smallint, text } from "drizzle-orm/pg-core";
+import { idText, threadKey, time, timeNow } from "./columns.js";
+
+export function handoffTables(schema: PgSchema) {
+  /** One row per thread, rewritten only when its handoff, status or metadata changes. */
+  const ledgers = schema.table(
+    "handoff_ledgers",
+    {
+      thread: threadKey().primaryKey(),
+      status: text("status").notNull(),
+      statusReason: text("status_reason"),
+      /** 0 public-safe, 1 internal-operational, 2 private. */
+      tier: smallint("tier").notNull(),
+      isTierSet: boolean("is_tier_set").notNull(),
+      /** The current handoff. Null for the empty one. */
+      revision: integer("revision"),
+      lastRevision: integer("last_revision").notNull(),
+      entryCounts: integer("entry_counts").array().notNull(),
+      project: text("project"),
+      dedupeKey: text("dedupe_key").notNull(),
+      metadata: jsonb("metadata").notNull(),
+      gaps: jsonb("gaps").notNull(),
+    },
+    (table) => [
+      index("handoff_ledgers_by_status").on(table.status, table.thread),
+      index("handoff_ledgers_by_project").on(table.project, table.thread).where(sql`project is not null`),
+      index("handoff_ledgers_by_dedupe_key").on(table.dedupeKey, table.thread),
+      index("handoff_ledgers_by_metadata")
+        .using("gin", table.metadata.op("jsonb_path_ops"))
+        .with({ fastupdate: false }),
+    ],
+  );
+
+  /** A handoff, as runs of entries: the run at index i is entries starts[i] to ends[i] of fields[i]. */
+  const revisions = schema.table(
+    "handoff_revisions",
+    {
+      thread: threadKey(),
+      createdAt: timeNow("created_at"),
+      id: integer("id").notNull(),
+      tier: smallint("tier").notNull(),
+      listed: boolean("listed").notNull(),
+      agent: text("agent"),
+      checkpointId: idText("checkpoint_id"),
+      fields: smallint("fields").array().notNull(),
+      starts: integer("starts").array().notNull(),
+      ends: integer("ends").array().notNull(),
+    },
+    (table) => [primaryKey({ name: "handoff_revisions_pk", columns: [table.thread, table.id] })],
+  );
+
+  const entries = schema.table(
+    "handoff_entries",
+    {
+      thread: threadKey(),
+      number: integer("number").notNull(),
+      field: smallint("field").notNull(),
+      value: jsonb("value").notNull(),
+    },
+    (table) => [primaryKey({ name: "handoff_entries_pk", columns: [table.thread, table.field, table.number] })],
+  );
+
+  /** The current handoff's blockers and triggers, with the interrupts and errors, as rows that can be indexed. */
+  const blockers = schema.table(
+    "handoff_blockers",
+    {
+      thread: threadKey(),
+      /** A hash of the key, which may be too long for an index. */
+      id: text("id").notNull(),
+      since: timeNow("since"),
+      key: text("key").notNull(),
+      locality: text("locality").notNull(),
+      blocking: boolean("blocking").notNull(),
+      isBlocker: boolean("is_blocker").notNull(),
+      source: text("source").notNull(),
+      description: text("description").notNull(),
+      /** What a public reader sees of an interrupt or an error. */
+      redacted: text("redacted"),
+      owner: text("owner"),
+      accepted: boolean("accepted"),
+      ref: text("ref"),
+      condition: jsonb("condition"),
+      event: text("event"),
+      dueAt: time("due_at"),
+    },
+    (table) => [
+      primaryKey({ name: "handoff_blockers_pk", columns: [table.thread, table.id] }),
+      index("handoff_blockers_by_locality").on(table.locality, table.since),
+      index("handoff_blockers_blocking").on(table.since).where(sql`blocking`),
+      index("handoff_blockers_by_event").on(table.event).where(sql`event is not null`),
+      index("handoff_blockers_by_due_at").on(table.dueAt).where(sql`due_at is not null`),
+    ],
+  );
+
+  return { ledgers, revisions, entries, blockers };
+}

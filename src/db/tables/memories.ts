@@ -1,0 +1,5 @@
+import type { PgSchema } from "drizzle-orm/pg-core";
+
+export function memoryTables(_schema: PgSchema) {
+  return {};
+}

@@ -1,0 +1,61 @@
+import { sql } from "drizzle-orm";
+import { boolean, index, integer, type PgSchema, text, uniqueIndex, uuid } from "drizzle-orm/pg-core";
+import { bytea, idText, int8, time, timeNow } from "./columns.js";
+
+export function threadTables(schema: PgSchema) {
+  /** Every writer locks this row first. Each save rewrites it, so it is small, and little of it is indexed. */
+  const threads = schema.table(
+    "handoff_threads",
+    {
+      /** A thread that is deleted and started again gets a new key. */
+      key: int8("key").primaryKey().generatedAlwaysAsIdentity(),
+      threadId: text("thread_id").notNull(),
+      /** A thread that is still being imported. It has a temporary id, and no view shows it. */
+      isStaged: boolean("is_staged").notNull().default(false),
+      createdAt: timeNow("created_at"),
+      /** Random. Replaced when items are removed or rewritten, which voids every cache of them. */
+      epoch: int8("epoch").notNull(),
+      hasContent: boolean("has_content").notNull().default(false),
+      keyId: text("key_id"),
+      wrappedKey: bytea("wrapped_key"),
+      /** The greatest checkpoint id that was pruned. */
+      prunedThrough: idText("pruned_through"),
+      claimToken: text("claim_token"),
+      claimAgent: text("claim_agent"),
+      claimExpiresAt: time("claim_expires_at"),
+      claimLeaseMs: int8("claim_lease_ms"),
+      /** Whether a runner holds the claim. If its lease runs out, the run has crashed. */
+      claimIsRun: boolean("claim_is_run").notNull().default(false),
+      /** Random. Replaced by every change, which is accepted only against the stamp that it was planned on. */
+      stamp: int8("stamp").notNull(),
+      updatedAt: timeNow("updated_at"),
+      /** Counts snapshots and rows of writes, in commit order. */
+      seq: integer("seq").notNull().default(0),
+      nextItem: integer("next_item").notNull().default(1),
+      headId: idText("head_id"),
+      runState: text("run_state").notNull().default("idle"),
+      nextNodes: text("next_nodes").array(),
+      /** JSON: what has happened under the head. */
+      progress: text("progress").notNull().default("{}"),
+    },
+    (table) => [
+      uniqueIndex("handoff_threads_by_id").on(table.threadId),
+      index("handoff_threads_by_run_state").on(table.runState, table.key).where(sql`run_state <> 'idle'`),
+      index("handoff_threads_with_runs").on(table.key).where(sql`claim_is_run`),
+    ],
+  );
+
+  const tombstones = schema.table("handoff_tombstones", {
+    /** SHA-256 of the deleted thread's id. */
+    idHash: bytea("id_hash").primaryKey(),
+    deletedAt: timeNow("deleted_at"),
+  });
+
+  /** A row for each recent transaction, by which a retry learns that the attempt before it was committed. */
+  const commits = schema.table("handoff_commits", {
+    id: uuid("id").primaryKey(),
+    at: timeNow("at"),
+  });
+
+  return { threads, tombstones, commits };
+}
