@@ -1,0 +1,38 @@
+import type { ValueCodec } from "./codec/value-codec.js";
+import type { Database } from "./db/database.js";
+import type { Settings } from "./options.js";
+import { Lanes } from "./snapshots/lanes.js";
+import { Runs } from "./snapshots/runs.js";
+
+/** What the parts of one saver share. */
+export class Context {
+  readonly lanes: Lanes;
+  readonly runs = new Runs();
+  /** The names under which a handoff channel was seen. Writes to these are read as patches when they arrive. */
+  readonly handoffChannels = new Set(["handoff"]);
+  /** What `end()` must stop and wait for first. */
+  readonly onEnd = new Set<() => Promise<void>>();
+  /** Called for a thread that is neither here nor deleted. Resolves to whether it is here now. */
+  importThread: ((threadId: string) => Promise<boolean>) | undefined;
+
+  constructor(
+    readonly db: Database,
+    readonly settings: Settings,
+    readonly codec: ValueCodec,
+    /** For a context that builds one thread out of sight: the temporary id of its row. */
+    readonly stagedAs?: string,
+  ) {
+    this.lanes = new Lanes(this);
+  }
+}
+
+const contexts = new WeakMap<object, Context>();
+
+export function registerContext(saver: object, context: Context): void {
+  contexts.set(saver, context);
+}
+
+/** The insides of a `HandoffSaver`, which its type does not show. Undefined for any other saver. */
+export function contextOf(saver: object): Context | undefined {
+  return contexts.get(saver);
+}

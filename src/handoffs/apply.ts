@@ -1,0 +1,124 @@
+import { type Blocker, FIELDS, HANDOFF_LIMITS, type HandoffField, type ReopenTrigger } from "./model.js";
+import type { Patch, PatchBlocker } from "./patch.js";
+import { APPENDED, type Entry, findEntry, idOfItem, idOfKey, REPLACED, type Sheet, sameField } from "./sheet.js";
+
+/** Removals are remembered so that a stale copy cannot undo them. One that is staler than this many can. */
+const MAX_REMOVED = 2000;
+
+/** The new content, by id, of the fields that a patch touches. */
+class Contents {
+  readonly touched = new Map<HandoffField, Map<string, string>>();
+
+  constructor(readonly sheet: Sheet) {}
+
+  of(field: HandoffField): Map<string, string> {
+    let content = this.touched.get(field);
+    if (!content) {
+      content = new Map(Array.from(this.sheet.fields[field], ([id, entry]) => [id, entry.json]));
+      this.touched.set(field, content);
+    }
+    return content;
+  }
+}
+
+export function trimRemoved(removed: Map<string, number>): Map<string, number> {
+  for (const id of removed.keys()) {
+    if (removed.size <= MAX_REMOVED) break;
+    removed.delete(id);
+  }
+  return removed;
+}
+
+/** The ids of the oldest items past the number that a field keeps. */
+export function overflowOf(field: HandoffField, ids: ReadonlyMap<string, unknown>, spared?: Set<string>): string[] {
+  const excess = ids.size - HANDOFF_LIMITS.kept;
+  if (excess <= 0 || (field !== "completed" && field !== "decisions" && field !== "evidence")) return [];
+  return [...ids.keys()].filter((id) => !spared?.has(id)).slice(0, excess);
+}
+
+function isTriggerBlocker(json: string | undefined): boolean {
+  return json !== undefined && (JSON.parse(json) as Blocker).locality === "reopen-trigger";
+}
+
+function clear(contents: Contents, field: HandoffField): void {
+  contents.of(field).clear();
+  if (field !== "reopenTriggers") return;
+  for (const [id, json] of contents.of("blockers")) if (isTriggerBlocker(json)) contents.of("blockers").delete(id);
+}
+
+function withAcceptance(blocker: PatchBlocker, before: Entry | undefined): Blocker {
+  if (blocker.locality !== "transferred" || "accepted" in blocker) return blocker as Blocker;
+  const earlier = before && (JSON.parse(before.json) as Blocker);
+  return {
+    ...blocker,
+    accepted: earlier?.locality === "transferred" && earlier.owner === blocker.owner && earlier.accepted,
+  };
+}
+
+function upsertKeyed(contents: Contents, patch: Patch): void {
+  const declared = new Map<string, PatchBlocker | ReopenTrigger>();
+  for (const item of [...(patch.reopenTriggers ?? []), ...(patch.blockers ?? [])])
+    declared.set(idOfKey(item.key), item);
+  const blockers = contents.of("blockers");
+  const triggers = contents.of("reopenTriggers");
+  for (const id of patch.resolve?.map(idOfKey) ?? []) {
+    if (declared.has(id)) continue;
+    blockers.delete(id);
+    triggers.delete(id);
+  }
+  for (const [id, item] of declared) {
+    if ("locality" in item) {
+      triggers.delete(id);
+      blockers.set(id, JSON.stringify(withAcceptance(item, contents.sheet.fields.blockers.get(id))));
+    } else if (isTriggerBlocker(blockers.get(id))) {
+      const { key, description, on } = item;
+      blockers.set(id, JSON.stringify({ key, description, locality: "reopen-trigger", on }));
+    } else {
+      blockers.delete(id);
+      triggers.set(id, JSON.stringify(item));
+    }
+  }
+}
+
+/** Counters rise only where the content differs in the end, which is what makes a patch safe to repeat. */
+function withCounters({ sheet, touched }: Contents): Sheet {
+  const fields = { ...sheet.fields };
+  const removed = new Map(sheet.removed);
+  for (const [field, content] of touched) {
+    const entries = new Map<string, Entry>();
+    for (const [id, json] of content) {
+      const before = findEntry(sheet, field, id)?.[1];
+      entries.set(id, before?.json === json ? before : { json, count: (before?.count ?? removed.get(id) ?? 0) + 1 });
+      removed.delete(id);
+    }
+    fields[field] = entries;
+  }
+  const next = { fields, removed };
+  for (const field of touched.keys()) {
+    if (sameField(sheet, next, field)) fields[field] = sheet.fields[field];
+    else for (const [id, { count }] of sheet.fields[field]) if (!findEntry(next, field, id)) removed.set(id, count + 1);
+  }
+  trimRemoved(removed);
+  return FIELDS.every((field) => fields[field] === sheet.fields[field]) ? sheet : next;
+}
+
+export function applyPatch(sheet: Sheet, patch: Patch): Sheet {
+  const contents = new Contents(sheet);
+  for (const field of patch.clear ?? []) clear(contents, field);
+  for (const field of REPLACED) {
+    const value = patch[field];
+    if (value?.length) contents.of(field).set(field, JSON.stringify(value));
+    else if (value !== undefined) contents.of(field).clear();
+  }
+  for (const field of APPENDED) {
+    const named = new Set<string>();
+    for (const json of patch[field]?.map((item) => JSON.stringify(item)) ?? []) {
+      const id = idOfItem(field, json);
+      named.add(id);
+      contents.of(field).set(id, json);
+    }
+    if (named.size > 0) for (const id of overflowOf(field, contents.of(field), named)) contents.of(field).delete(id);
+  }
+  if (patch.blockers || patch.reopenTriggers || patch.resolve) upsertKeyed(contents, patch);
+  return withCounters(contents);
+}

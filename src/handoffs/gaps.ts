@@ -1,0 +1,15 @@
+import type { ThreadStatus } from "./model.js";
+import { type Sheet, triggersOf } from "./sheet.js";
+
+/** What a weak handoff lacks. */
+export type Gap = "no-focus" | "no-evidence" | "no-next-step" | "no-reopen-trigger";
+
+export function gapsOf(sheet: Sheet, status: ThreadStatus): Gap[] {
+  const { focus, completed, evidence, nextSteps } = sheet.fields;
+  const gaps: Gap[] = [];
+  if (focus.size === 0) gaps.push("no-focus");
+  if (completed.size > 0 && evidence.size === 0) gaps.push("no-evidence");
+  if (nextSteps.size === 0 && (status === "open" || status === "blocked")) gaps.push("no-next-step");
+  if (status === "closed" && triggersOf(sheet).length === 0) gaps.push("no-reopen-trigger");
+  return gaps;
+}

@@ -1,0 +1,140 @@
+export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+
+/** From least to most private. A tier's index is what the tables store. */
+export const PRIVACY_TIERS = ["public-safe", "internal-operational", "private"] as const;
+export type PrivacyTier = (typeof PRIVACY_TIERS)[number];
+
+/** What reopens a thread: a signal whose `data` contains `where`, or an ISO time. */
+export type Condition = { event: string; where?: Record<string, Json> } | { after: string };
+
+export type Blocker = { key: string; description: string } & (
+  | { locality: "thread-local" }
+  | { locality: "transferred"; owner: string; accepted: boolean; ref?: string }
+  | { locality: "reopen-trigger"; on?: Condition }
+);
+
+export interface Decision {
+  decision: string;
+  rationale?: string;
+}
+
+export interface Evidence {
+  claim: string;
+  ref?: string;
+  receiptId?: string;
+}
+
+export interface ReopenTrigger {
+  key: string;
+  description: string;
+  on?: Condition;
+}
+
+export interface Handoff {
+  focus: string | null;
+  summary: string | null;
+  project: string | null;
+  branch: string | null;
+  completed: string[];
+  decisions: Decision[];
+  evidence: Evidence[];
+  blockers: Blocker[];
+  /** The first is the exact next step. */
+  nextSteps: string[];
+  /** Includes the blockers of locality `reopen-trigger`. */
+  reopenTriggers: ReopenTrigger[];
+  memoryIds: string[];
+  privacyTier: PrivacyTier;
+  /** The thread id unless set. */
+  dedupeKey: string;
+}
+
+export type HandoffField = keyof Handoff;
+
+/** The handoff as a graph's state holds it. */
+export interface HandoffState extends Omit<Handoff, "privacyTier" | "dedupeKey"> {
+  privacyTier: PrivacyTier | null;
+  dedupeKey: string | null;
+  /** Opaque. It lets a whole value that comes back as an update be merged entry by entry. */
+  _rev: Json;
+}
+
+export type BlockerInput = { key?: string; description: string } & (
+  | { locality?: "thread-local" }
+  | { locality: "transferred"; owner: string; accepted?: boolean; ref?: string }
+  | { locality: "reopen-trigger"; on?: Condition }
+);
+
+/** A change to a handoff. Applied twice, it equals it applied once. */
+export interface HandoffPatch {
+  focus?: string | null;
+  summary?: string | null;
+  project?: string | null;
+  branch?: string | null;
+  /** Appended, without duplicates. So are `decisions`, `evidence` and `memoryIds`. */
+  completed?: readonly string[];
+  decisions?: readonly (string | Decision)[];
+  evidence?: readonly (string | Evidence)[];
+  /** Upserted by `key`, which defaults to the description. A string is a thread-local blocker. */
+  blockers?: readonly (string | BlockerInput)[];
+  /** Replaces the list. */
+  nextSteps?: readonly string[];
+  reopenTriggers?: readonly (string | { key?: string; description: string; on?: Condition })[];
+  memoryIds?: readonly string[];
+  privacyTier?: PrivacyTier | null;
+  dedupeKey?: string | null;
+  /** Keys of blockers or triggers to remove. */
+  resolve?: readonly string[];
+  /** Fields to empty before the rest is applied. */
+  clear?: readonly HandoffField[];
+}
+
+export type ThreadStatus = "open" | "blocked" | "closed" | "abandoned";
+export type RunState = "running" | "crashed" | "interrupted" | "failed" | "pending" | "idle";
+
+/** A field's index is what the tables store, so new fields go at the end of `STORED_FIELDS` instead. */
+export const FIELDS = [
+  "focus",
+  "summary",
+  "project",
+  "branch",
+  "completed",
+  "decisions",
+  "evidence",
+  "blockers",
+  "nextSteps",
+  "reopenTriggers",
+  "memoryIds",
+  "privacyTier",
+  "dedupeKey",
+] as const satisfies readonly HandoffField[];
+
+export const HANDOFF_LIMITS = {
+  /** Characters of a project, branch, dedupe key, owner, event, or memory or receipt id. */
+  name: 500,
+  /** Characters of any other text. */
+  text: 20_000,
+  /** Items in one list of a patch. */
+  listItems: 500,
+  /** Characters of a whole patch. */
+  patch: 1_000_000,
+  /** Completed items, decisions and evidence that the current handoff keeps, of each. Older ones stay in history. */
+  kept: 500,
+} as const;
+
+export function tierRank(tier: PrivacyTier): number {
+  return PRIVACY_TIERS.indexOf(tier);
+}
+
+export function tierAt(rank: number): PrivacyTier {
+  return PRIVACY_TIERS[rank] ?? "private";
+}
+
+export function mostPrivate(a: PrivacyTier, b: PrivacyTier | undefined): PrivacyTier {
+  return b && tierRank(b) > tierRank(a) ? b : a;
+}
+
+/** Whether a blocker makes its thread `blocked`. */
+export function isBlocking(blocker: Blocker): boolean {
+  return blocker.locality === "thread-local" || (blocker.locality === "transferred" && !blocker.accepted);
+}

@@ -1,0 +1,36 @@
+import { sql } from "drizzle-orm";
+import type { Session } from "../db/database.js";
+import { allOf } from "../db/statement.js";
+import { keyOfThread } from "../snapshots/store.js";
+
+export interface HistoryRow {
+  id: number;
+  created_at: Date;
+  agent: string | null;
+  checkpoint_id: string | null;
+}
+
+/** The revisions that changed a thread's current handoff and are at or below a tier, newest first. */
+export function listRevisions(
+  session: Session,
+  threadId: string,
+  { maxTier, before, limit }: { maxTier: number; before: number | undefined; limit: number },
+): Promise<HistoryRow[]> {
+  return session.query(sql`
+    select id, created_at, agent, checkpoint_id from ${session.tables.revisions}
+    where thread = ${keyOfThread(session, threadId)} and listed and tier <= ${maxTier}
+      and ${allOf(before !== undefined && sql`id < ${before}::int8`)}
+    order by id desc limit ${limit}`);
+}
+
+/** Undefined if there is no such snapshot; a null revision is the empty handoff. The root's comes first. */
+export async function revisionOfSnapshot(
+  session: Session,
+  threadId: string,
+  checkpointId: string,
+): Promise<{ revision: number | null } | undefined> {
+  const [row] = await session.query<{ revision: number | null }>(sql`
+    select revision from ${session.tables.snapshots}
+    where thread = ${keyOfThread(session, threadId)} and checkpoint_id = ${checkpointId} order by ns_key limit 1`);
+  return row;
+}

@@ -1,0 +1,50 @@
+import { type BlockerRow, diffBlockerRows } from "../handoffs/blocker-rows.js";
+import { type Ledger, sheetIn } from "../handoffs/ledger.js";
+import type { Decision } from "../handoffs/model.js";
+import { type Sheet, sameField, scalarOf } from "../handoffs/sheet.js";
+import type { JournalLine } from "./model.js";
+
+function added<T>(before: Sheet, after: Sheet, field: "completed" | "decisions"): T[] {
+  if (before.fields[field] === after.fields[field]) return [];
+  return [...after.fields[field]].flatMap(([id, { json }]) => (before.fields[field].has(id) ? [] : [JSON.parse(json)]));
+}
+
+/** An interrupt's or an error's own text stays out of the journal, which outlives it. */
+function blockerText(row: BlockerRow): string {
+  if (row.locality === "transferred")
+    return `${row.accepted ? "Accepted by" : "Transferred to"} ${row.owner}: ${row.description}`;
+  return `${row.blocking ? "Blocked" : "Reopens if"}: ${row.redacted ?? row.description}`;
+}
+
+function sheetLines(before: Sheet, after: Sheet): JournalLine[] {
+  const lines: JournalLine[] = [];
+  for (const [field, label] of [
+    ["project", "Project"],
+    ["focus", "Focus"],
+  ] as const) {
+    if (!sameField(before, after, field)) {
+      lines.push({ type: "context-switch", text: `${label}: ${scalarOf(after, field) ?? "none"}` });
+    }
+  }
+  for (const { decision, rationale } of added<Decision>(before, after, "decisions")) {
+    lines.push({ type: "decision", text: rationale ? `${decision} (${rationale})` : decision });
+  }
+  for (const text of added<string>(before, after, "completed")) lines.push({ type: "deliverable", text });
+  if (!sameField(before, after, "nextSteps")) {
+    lines.push({ type: "plan", text: `Next: ${scalarOf(after, "nextSteps")?.join("; ") ?? "nothing"}` });
+  }
+  return lines;
+}
+
+/** The entries that a change of the current handoff writes. A save that is repeated changes nothing, so adds none. */
+export function mechanicalLines(before: Ledger, after: Ledger): JournalLine[] {
+  const { upserted, removed } = diffBlockerRows(before, after);
+  const blockerLines = [
+    ...removed.filter((row) => row.is_blocker).map((row) => `Resolved: ${row.redacted ?? row.description}`),
+    ...upserted.filter((row) => row.is_blocker).map(blockerText),
+  ];
+  return [
+    ...(before.current === after.current ? [] : sheetLines(sheetIn(before.current), sheetIn(after.current))),
+    ...blockerLines.map((text): JournalLine => ({ type: "blocker", text })),
+  ];
+}

@@ -1,0 +1,75 @@
+import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
+import { type EncryptionOptions, Keyring } from "./codec/keys.js";
+import { invalidInput } from "./errors.js";
+import { type HandoffPatch, PRIVACY_TIERS, type PrivacyTier } from "./handoffs/model.js";
+import { choiceOf, idOf, integerOf } from "./input.js";
+import { type HandoffWarning, type Warn, warnThrough } from "./warnings.js";
+
+export interface DeriveContext {
+  threadId: string;
+  checkpointId: string;
+  /** -1 for a thread's first input. */
+  step: number | undefined;
+  nextNodes: string[];
+}
+
+// biome-ignore lint/suspicious/noExplicitAny: one saver serves graphs of any state, and the callback names its own
+export type DeriveHandoff = (values: any, context: DeriveContext) => HandoffPatch | undefined;
+
+export interface HandoffSaverOptions {
+  /** Where the tables and views live. Default: "handoff". */
+  schema?: string;
+  /** The tier of a thread whose handoff sets none. Default: "private". */
+  defaultPrivacyTier?: PrivacyTier;
+  /** Gives a patch for each root snapshot of a graph that has no handoff channel. It must not be async. */
+  deriveHandoff?: DeriveHandoff;
+  /** When two plain runs save to one thread: keep both branches and warn (the default), or refuse the later save. */
+  onConflict?: "fork" | "reject";
+  /** Default: `process.emitWarning`. */
+  onWarning?: (warning: HandoffWarning) => void;
+  /** How long a database fault is retried before `DATABASE_UNAVAILABLE`. Default: 30,000. */
+  retryForMs?: number;
+  /** The most memory kept for threads that are not running. Default: 64 MiB. */
+  cacheBytes?: number;
+  /** Seals state, writes, stored inputs and attachments with AES-256-GCM. */
+  encryption?: EncryptionOptions;
+  /** A thread that is unknown here is fetched from this saver on first use. */
+  importFrom?: BaseCheckpointSaver;
+}
+
+export interface Settings {
+  schema: string;
+  defaultTier: PrivacyTier;
+  deriveHandoff: DeriveHandoff | undefined;
+  onConflict: "fork" | "reject";
+  warn: Warn;
+  retryForMs: number;
+  cacheBytes: number;
+  keyring: Keyring | undefined;
+  importFrom: BaseCheckpointSaver | undefined;
+}
+
+/** Postgres would silently cut a longer name. */
+const MAX_SCHEMA_BYTES = 63;
+
+function callback<T>(value: T | undefined, what: string): T | undefined {
+  if (value === undefined || typeof value === "function") return value;
+  throw invalidInput(`${what} must be a function.`);
+}
+
+export function settingsOf(options: HandoffSaverOptions = {}): Settings {
+  if (options.importFrom !== undefined && typeof options.importFrom?.list !== "function") {
+    throw invalidInput("importFrom must be a checkpoint saver.");
+  }
+  return {
+    schema: idOf(options.schema ?? "handoff", "schema", MAX_SCHEMA_BYTES),
+    defaultTier: choiceOf(options.defaultPrivacyTier ?? "private", "defaultPrivacyTier", PRIVACY_TIERS),
+    deriveHandoff: callback(options.deriveHandoff, "deriveHandoff"),
+    onConflict: choiceOf(options.onConflict ?? "fork", "onConflict", ["fork", "reject"]),
+    warn: warnThrough(callback(options.onWarning, "onWarning")),
+    retryForMs: integerOf(options.retryForMs ?? 30_000, "retryForMs", 0),
+    cacheBytes: integerOf(options.cacheBytes ?? 64 * 1024 * 1024, "cacheBytes", 0),
+    keyring: options.encryption && new Keyring(options.encryption),
+    importFrom: options.importFrom,
+  };
+}

@@ -1,0 +1,133 @@
+import { resolve } from "node:path";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import {
+  BaseCheckpointSaver,
+  type ChannelVersions,
+  type Checkpoint,
+  type CheckpointListOptions,
+  type CheckpointMetadata,
+  type CheckpointTuple,
+  type DeltaChannelHistory,
+  type PendingWrite,
+  type SerializerProtocol,
+} from "@langchain/langgraph-checkpoint";
+import { Claims } from "./claims/claims.js";
+import { type RunnableGraph, Runner, type RunnerOptions } from "./claims/runner.js";
+import { ValueCodec } from "./codec/value-codec.js";
+import { Context, registerContext } from "./context.js";
+import { type DatabaseClient, driverFor, OwnDriver } from "./db/connect.js";
+import { type AppTransaction, Database, silenceFor } from "./db/database.js";
+import { PGliteDriver } from "./db/pglite-driver.js";
+import { PoolDriver } from "./db/pool-driver.js";
+import { invalidInput } from "./errors.js";
+import { Handoffs } from "./handoffs/handoffs.js";
+import { threadIdOf } from "./input.js";
+import { Journal } from "./journal/journal.js";
+import { Memories } from "./memories/memories.js";
+import { type HandoffSaverOptions, settingsOf } from "./options.js";
+import { Receipts } from "./receipts/receipts.js";
+import { getDeltaChannelHistory } from "./snapshots/delta-history.js";
+import { getTuple } from "./snapshots/get.js";
+import { list } from "./snapshots/list.js";
+import { nextVersion, put, putWrites } from "./snapshots/put.js";
+import { deleteThread } from "./threads/delete.js";
+import { importerFor, warnOfUnimportedThreads } from "./threads/import.js";
+import { Threads } from "./threads/threads.js";
+
+/** A LangGraph checkpointer on Postgres. Each snapshot carries a handoff, and a save resolves once it is committed. */
+export class HandoffSaver extends BaseCheckpointSaver {
+  readonly handoffs: Handoffs;
+  readonly threads: Threads;
+  readonly claims: Claims;
+  readonly journal: Journal;
+  readonly receipts: Receipts;
+  readonly memories: Memories;
+  readonly #context: Context;
+
+  /** Takes the official saver's arguments, in its order. */
+  constructor(client: DatabaseClient, serde?: SerializerProtocol, options?: HandoffSaverOptions) {
+    super(serde);
+    const settings = settingsOf(options);
+    const db = new Database(driverFor(client), settings.schema, settings.retryForMs);
+    const context = new Context(db, settings, new ValueCodec(serde ?? undefined));
+    context.importThread = importerFor(context);
+    registerContext(this, context);
+    this.#context = context;
+    this.handoffs = new Handoffs(context);
+    this.threads = new Threads(context);
+    this.claims = new Claims(context);
+    this.journal = new Journal(context);
+    this.receipts = new Receipts(context);
+    this.memories = new Memories(context);
+  }
+
+  /** Opens a pool of its own, which `end()` closes. */
+  static fromConnString(url: string, options?: HandoffSaverOptions): HandoffSaver {
+    if (typeof url !== "string") throw invalidInput("fromConnString takes a connection string, such as DATABASE_URL.");
+    const driver = PoolDriver.open(url, silenceFor(settingsOf(options).retryForMs));
+    return new HandoffSaver(new OwnDriver(driver), undefined, options);
+  }
+
+  /** Keeps a Postgres of its own in a directory, for one process at a time. It starts on first use. */
+  static embedded(directory = ".handoff", options?: HandoffSaverOptions): HandoffSaver {
+    if (typeof directory !== "string" || directory === "") throw invalidInput("embedded takes a directory's path.");
+    const path = resolve(directory);
+    const driver = new PGliteDriver(async () => (await import("./db/embedded.js")).openEmbedded(path));
+    return new HandoffSaver(new OwnDriver(driver), undefined, options);
+  }
+
+  /** Creates or upgrades the schema. Any number of processes may call it at once, and at every start. */
+  async setup(): Promise<void> {
+    await this.#context.db.setup();
+    await warnOfUnimportedThreads(this.#context);
+  }
+
+  /** Waits for the saves in flight, then closes what the saver itself opened. */
+  async end(): Promise<void> {
+    for (const stop of this.#context.onEnd) await stop();
+    await this.#context.lanes.drained();
+    await this.#context.db.close();
+  }
+
+  /** Runs a graph with one owner per thread, and recovers its runs that crashed. */
+  runner<Graph extends RunnableGraph>(graph: Graph, options: RunnerOptions): Runner<Graph> {
+    return new Runner(this.#context, graph, options);
+  }
+
+  getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
+    return getTuple(this.#context, config);
+  }
+
+  list(config: RunnableConfig, options?: CheckpointListOptions): AsyncGenerator<CheckpointTuple> {
+    return list(this.#context, config, options);
+  }
+
+  put(
+    config: RunnableConfig,
+    checkpoint: Checkpoint,
+    metadata: CheckpointMetadata,
+    newVersions?: ChannelVersions,
+  ): Promise<RunnableConfig> {
+    return put(this.#context, config, checkpoint, metadata, newVersions);
+  }
+
+  putWrites(config: RunnableConfig, writes: PendingWrite[], taskId: string, taskPath?: string): Promise<void> {
+    return putWrites(this.#context, config, writes, taskId, taskPath);
+  }
+
+  /** Removes all of a thread's content. A run that is still on it gets `THREAD_DELETED`. */
+  async deleteThread(threadId: string | number, options: { tx?: AppTransaction } = {}): Promise<void> {
+    await deleteThread(this.#context, threadIdOf(threadId), options.tx);
+  }
+
+  override getDeltaChannelHistory(options: {
+    config: RunnableConfig;
+    channels: string[];
+  }): Promise<Record<string, DeltaChannelHistory>> {
+    return getDeltaChannelHistory(this.#context, options);
+  }
+
+  override getNextVersion(current: number | undefined): number {
+    return nextVersion(current) as number;
+  }
+}

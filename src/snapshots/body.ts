@@ -1,0 +1,145 @@
+import { compareWritesSortKeys, WRITES_IDX_MAP, writesSortKey } from "@langchain/langgraph-checkpoint";
+import { capture } from "../codec/capture.js";
+import { digestOf, fingerprint } from "../codec/digest.js";
+import type { ItemTable } from "../codec/item-table.js";
+import { pack, packRoot } from "../codec/pack.js";
+import { restore } from "../codec/restore.js";
+import { childAt, entriesOf, isKind, isTagged, Node, recordOf, type Tree, taggedOf } from "../codec/tree.js";
+import { unpack } from "../codec/unpack.js";
+import { corruptData } from "../errors.js";
+import { isRoutingChannel } from "./routing.js";
+
+/** A checkpoint and its metadata. The handoff channel is not in `values`: its value is the snapshot's revision. */
+export interface SnapshotBody {
+  /** The checkpoint's other fields, such as `v` and `ts`. */
+  header: Node;
+  versions: Node;
+  seen: Node;
+  values: Node;
+  metadata: Tree;
+  /** For each channel that is rebuilt from writes, the id of the snapshot where it last changed. */
+  changedAt: Node;
+  handoffChannel: string | null;
+}
+
+/** One `putWrites` call. */
+export interface WritesCall {
+  taskId: string;
+  path: string;
+  writes: [channel: string, value: Tree][];
+}
+
+export type StoredWrite = [taskId: string, channel: string, value: Tree];
+
+export function packSnapshot(body: SnapshotBody, items: ItemTable): string {
+  // The top level changes at every step, so it stays in the row rather than become items.
+  const parts = [
+    body.header,
+    body.versions,
+    body.seen,
+    body.values,
+    body.metadata,
+    body.changedAt,
+    body.handoffChannel,
+  ];
+  return `[${parts.map((part) => (part instanceof Node ? packRoot(part, items) : pack(part, items))).join(",")}]`;
+}
+
+function childrenOf(tree: Tree | undefined): readonly Tree[] {
+  if (isKind(tree, "list")) return tree.children;
+  throw corruptData("a row is not in the expected form");
+}
+
+function stringIn(tree: Tree | undefined): string {
+  if (typeof tree === "string") return tree;
+  if (isKind(tree, "text")) return tree.label;
+  throw corruptData("a row is not in the expected form");
+}
+
+export function unpackSnapshot(json: string, items: ItemTable): SnapshotBody {
+  const [header, versions, seen, values, metadata = null, changedAt, channel] = childrenOf(unpack(json, items));
+  const [...records] = [header, versions, seen, values, changedAt];
+  if (!records.every((record) => isKind(record, "record"))) throw corruptData("a snapshot is not in the expected form");
+  const handoffChannel = channel === null ? null : stringIn(channel);
+  return { header, versions, seen, values, metadata, changedAt, handoffChannel } as SnapshotBody;
+}
+
+export function packWrites(calls: WritesCall[], items: ItemTable): string {
+  const packed = calls.map(({ taskId, path, writes }) => {
+    const pairs = writes.map(([channel, value]) => `,[${JSON.stringify(channel)},${pack(value, items)}]`);
+    return `[${JSON.stringify(taskId)},${JSON.stringify(path)}${pairs.join("")}]`;
+  });
+  return `[${packed.join(",")}]`;
+}
+
+export function unpackWrites(json: string, items: ItemTable): WritesCall[] {
+  return childrenOf(unpack(json, items)).map((call) => {
+    const [taskId, path, ...pairs] = childrenOf(call);
+    const writes = pairs.map(childrenOf).map(([channel, value = null]): [string, Tree] => [stringIn(channel), value]);
+    return { taskId: stringIn(taskId), path: stringIn(path), writes };
+  });
+}
+
+/** What a checkpoint's calls come to, in LangGraph's order: special writes replace, others stay as first written. */
+export function pendingWritesOf(calls: WritesCall[]): StoredWrite[] {
+  const kept = new Map<string, { key: ReturnType<typeof writesSortKey>; write: StoredWrite }>();
+  for (const { taskId, path, writes } of calls) {
+    writes.forEach(([channel, value], position) => {
+      const index = Object.hasOwn(WRITES_IDX_MAP, channel) ? (WRITES_IDX_MAP[channel] as number) : position;
+      if (index >= 0 && kept.has(`${index}:${taskId}`)) return;
+      kept.set(`${index}:${taskId}`, { key: writesSortKey(path, taskId, index), write: [taskId, channel, value] });
+    });
+  }
+  return [...kept.values()].sort((a, b) => compareWritesSortKeys(a.key, b.key)).map(({ write }) => write);
+}
+
+export function hasValue(values: Node, channel: string): boolean {
+  const value = childAt(values, channel);
+  return value !== undefined && !isTagged(value, "undefined");
+}
+
+/** The channels with a version and no value, which LangGraph may rebuild from the ancestors' writes. */
+export function replayedChannels({ versions, values, handoffChannel }: Omit<SnapshotBody, "changedAt">): string[] {
+  return versions.keys.filter((name) => !isRoutingChannel(name) && name !== handoffChannel && !hasValue(values, name));
+}
+
+/** A `DeltaChannel` that happens to be stored whole here still goes by its last change, so that digests agree. */
+export function changedAtOf(body: Omit<SnapshotBody, "changedAt">, id: string, parent: SnapshotBody | undefined): Node {
+  const whole = entriesOf(body.values).flatMap(([name, value]) => (isTagged(value, "delta") ? [name] : []));
+  return recordOf(
+    [...replayedChannels(body), ...whole].map((name): [string, Tree] => {
+      const [version, before] = [body, parent].map((side) => side && childAt(side.versions, name));
+      const isUnchanged = parent && fingerprint(version ?? null) === fingerprint(before ?? null);
+      return [name, (isUnchanged ? childAt(parent.changedAt, name) : undefined) ?? id];
+    }),
+  );
+}
+
+/** The unkeyed digest of a snapshot's state, or of the named channels of it. */
+export function stateDigestOf({ values, changedAt }: SnapshotBody, channels?: readonly string[]): Buffer {
+  const state = new Map(entriesOf(values).filter(([name]) => !isRoutingChannel(name) && hasValue(values, name)));
+  for (const [name, id] of entriesOf(changedAt)) state.set(name, taggedOf("changedAt", id));
+  return digestOf(recordOf([...state].filter(([name]) => !channels || channels.includes(name))));
+}
+
+/**
+ * The snapshot that an edit gives a thread that had none. The graph is not known yet, so it holds no value that an
+ * app's own `handoff` key could take for its own. Its version makes LangGraph ask for the channel's history instead,
+ * which it does only for a channel with a reducer.
+ */
+export function emptySnapshotBody(createdAt: string): SnapshotBody {
+  const record = (value: object): Node => capture(value, "snapshot") as Node;
+  return {
+    header: record({ v: 4, ts: new Date(createdAt).toISOString() }),
+    versions: record({ handoff: 1 }),
+    seen: record({}),
+    values: record({}),
+    metadata: record({ source: "update", step: -2, parents: {}, delta_writes_versioned: true }),
+    changedAt: record({}),
+    handoffChannel: null,
+  };
+}
+
+export function checkpointVersionOf({ header }: SnapshotBody): unknown {
+  return restore(childAt(header, "v") ?? null);
+}

@@ -1,0 +1,111 @@
+import { randomInt } from "node:crypto";
+import { toSqlJson } from "../codec/text.js";
+import { diffBlockerRows } from "../handoffs/blocker-rows.js";
+import type { LedgerDraft } from "../handoffs/draft.js";
+import { gapsOf } from "../handoffs/gaps.js";
+import { type Ledger, sheetIn } from "../handoffs/ledger.js";
+import { tierRank } from "../handoffs/model.js";
+import { nextNodesOf, runStateOf } from "../handoffs/progress.js";
+import { scalarOf } from "../handoffs/sheet.js";
+import type { Change, ThreadRow } from "./store.js";
+
+/** A stamp or an epoch. Being random, it is never seen again after a rollback, a restore or a deletion. */
+export function newStamp(): number {
+  return randomInt(1, 2 ** 48);
+}
+
+export function newThreadRow(): ThreadRow {
+  const epoch = newStamp();
+  return { key: 0, stamp: 0, epoch, seq: 0, nextItem: 1, hasContent: false, prunedThrough: null, wrappedKey: null };
+}
+
+function ledgerRowOf(ledger: Ledger, threadId: string): Record<string, unknown> {
+  const sheet = sheetIn(ledger.current);
+  return {
+    status: ledger.status,
+    status_reason: ledger.statusReason,
+    tier: tierRank(ledger.tier),
+    is_tier_set: ledger.isTierSet,
+    revision: ledger.current?.id ?? null,
+    last_revision: ledger.lastRevision,
+    entry_counts: ledger.entryCounts,
+    project: scalarOf(sheet, "project"),
+    dedupe_key: scalarOf(sheet, "dedupeKey") ?? threadId,
+    metadata: ledger.metadata,
+    gaps: gapsOf(sheet, ledger.status),
+  };
+}
+
+const LEDGER_ROW_FIELDS = [
+  "status",
+  "statusReason",
+  "tier",
+  "isTierSet",
+  "current",
+  "lastRevision",
+  "metadata",
+] as const;
+
+export interface ChangeHeader {
+  rowId: string;
+  isStaged: boolean;
+  /** Undefined for a thread that is to be created. */
+  before: ThreadRow | undefined;
+  after: ThreadRow;
+  /** Whether the thread's claim applies, as it does to a graph's saves. */
+  isFenced: boolean;
+  token: string | null;
+}
+
+/** Collects one thread's rows in the form that `handoff_save` takes. */
+export class ChangeBuilder {
+  readonly #rows: Record<string, unknown[]> = {};
+  readonly #bytes: Buffer[] = [];
+  #byteCount = 0;
+
+  add(list: "items" | "writes" | "snapshots" | "assumed", row: Record<string, unknown>, bytes?: Buffer): void {
+    if (bytes) {
+      row.start = this.#byteCount;
+      row.length = bytes.length;
+      this.#bytes.push(bytes);
+      this.#byteCount += bytes.length;
+    }
+    this.#rows[list] ??= [];
+    this.#rows[list].push(row);
+  }
+
+  build({ rowId, isStaged, before, after, isFenced, token }: ChangeHeader, draft: LedgerDraft): Change {
+    const { ledger, entries, revisions, journal } = draft;
+    const { upserted, removed } = diffBlockerRows(draft.before, ledger);
+    const lists = { entries, revisions, journal, blockers: upserted, removed_blockers: removed.map((row) => row.id) };
+    const nextNodes = nextNodesOf(ledger.progress);
+    const change: Record<string, unknown> = {
+      thread_id: rowId,
+      planned_on: before?.stamp,
+      stamp: after.stamp,
+      token: token ?? undefined,
+      is_fenced: isFenced,
+      seq: after.seq,
+      next_item: after.nextItem,
+      has_content: after.hasContent,
+      head_id: ledger.headId,
+      run_state: runStateOf(ledger.progress),
+      next_nodes: nextNodes.length > 0 ? nextNodes : undefined,
+      progress: toSqlJson(ledger.progress),
+      byte_count: this.#byteCount,
+      ...this.#rows,
+    };
+    if (!before) Object.assign(change, { is_staged: isStaged, epoch: after.epoch });
+    if (after.wrappedKey && after.wrappedKey !== before?.wrappedKey) {
+      Object.assign(change, { key_id: after.wrappedKey.keyId, wrapped_key: after.wrappedKey.wrapped });
+    }
+    if (!before || LEDGER_ROW_FIELDS.some((field) => ledger[field] !== draft.before[field])) {
+      change.ledger = ledgerRowOf(ledger, draft.threadId);
+    }
+    if (ledger.headId === draft.before.headId && ledger.head !== draft.before.head) {
+      change.head_revision = ledger.head?.id ?? null;
+    }
+    for (const [name, rows] of Object.entries(lists)) if (rows.length > 0) change[name] = rows;
+    return { rowId, json: toSqlJson(change), bytes: this.#bytes, byteCount: this.#byteCount };
+  }
+}

@@ -1,0 +1,108 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import type { DeltaChannelHistory } from "@langchain/langgraph-checkpoint";
+import { restore } from "../codec/restore.js";
+import { setOwn, toSqlText } from "../codec/text.js";
+import { childAt, type Tree } from "../codec/tree.js";
+import type { Context } from "../context.js";
+import { corruptData } from "../errors.js";
+import { sheetIn } from "../handoffs/ledger.js";
+import { stateOf } from "../handoffs/sheet.js";
+import { type Address, addressOf } from "./address.js";
+import { hasValue, type StoredWrite } from "./body.js";
+import { fetchSnapshots } from "./fetch.js";
+import { type AncestorRow, listAncestors } from "./list-store.js";
+import type { Snapshot } from "./memory.js";
+import { prunedError } from "./refusals.js";
+import type { Run } from "./runs.js";
+import { decodeWrites, storedWritesOf } from "./tuple.js";
+
+interface History {
+  /** The ancestor that holds the channel's value. */
+  seed: Snapshot | undefined;
+  writes: StoredWrite[];
+  /** Whether the walk stopped short of both a value and the channel's first write. */
+  isPartial: boolean;
+}
+
+function isReplayedIn(ancestor: AncestorRow, channel: string): boolean {
+  return ancestor.replayed?.includes(toSqlText(channel)) ?? false;
+}
+
+/** Whether LangGraph gave every channel that was written a version. It then knows where a history starts. */
+function isVersioned(snapshot: Snapshot | undefined): boolean {
+  return (restore(snapshot?.body.metadata ?? null) as Record<string, unknown> | null)?.delta_writes_versioned === true;
+}
+
+/** Two queries: one for the ancestors' ids, and one for their writes and the snapshots that may hold a value. */
+async function walk(context: Context, address: Address, run: Run | undefined, channels: string[], toRoot: boolean) {
+  const { threadId, nsKey } = address;
+  const [target, ...ancestors] = await listAncestors(context.db, address, toRoot ? undefined : channels);
+  if (!target) return undefined;
+  const mayHoldValue = (ancestor: AncestorRow): boolean => channels.some((name) => !isReplayedIn(ancestor, name));
+  const targets = [target, ...ancestors].map((row) => {
+    return { nsKey, id: row.checkpoint_id, withBody: row === target || mayHoldValue(row), withWrites: row !== target };
+  });
+  const { fetched, row } = await context.lanes.read(threadId, run, async (memory) => {
+    return { fetched: await fetchSnapshots(context, memory, targets, context.db), row: memory.stored?.row };
+  });
+  const snapshots = new Map(fetched?.snapshots.map((snapshot) => [snapshot.id, snapshot]));
+  // Pruning keeps the ancestors of what it keeps, so with the target still there, none went between the queries.
+  const snapshot = snapshots.get(target.checkpoint_id);
+  if (!snapshot) throw prunedError(threadId, target.checkpoint_id);
+
+  const writesAt = ancestors.map(({ checkpoint_id }) => storedWritesOf(fetched, nsKey, checkpoint_id));
+  const histories = channels.map((channel): History => {
+    const seedAt = ancestors.findIndex(({ checkpoint_id }) => {
+      const body = snapshots.get(checkpoint_id)?.body;
+      return body !== undefined && (body.handoffChannel === channel || hasValue(body.values, channel));
+    });
+    const seed = snapshots.get(ancestors[seedAt]?.checkpoint_id ?? "");
+    const steps = seed ? writesAt.slice(0, seedAt + 1) : writesAt;
+    const last = ancestors.at(-1) ?? target;
+    const isCut = !seed && last.parent_id !== null;
+    if (isCut && isVersioned(snapshot) && isReplayedIn(last, channel) && row?.prunedThrough === null) {
+      throw corruptData(
+        `snapshot ${last.parent_id}, which channel ${JSON.stringify(channel)} is rebuilt from, is missing`,
+      );
+    }
+    const writes = steps.toReversed().flatMap((step) => step.filter((write) => write[1] === channel));
+    return { seed, writes, isPartial: isCut && !isVersioned(snapshot) };
+  });
+  return { snapshot, histories };
+}
+
+async function seedOf(
+  context: Context,
+  channel: string,
+  { seed, writes }: History,
+  target: Snapshot,
+): Promise<unknown> {
+  if (seed?.body.handoffChannel === channel) return stateOf(sheetIn(seed.revision));
+  if (seed) return context.codec.decode(childAt(seed.body.values, channel) as Tree);
+  // See `emptySnapshotBody`.
+  return channel === "handoff" && writes.length === 0 && target.revision ? stateOf(target.revision.sheet) : undefined;
+}
+
+export async function getDeltaChannelHistory(
+  context: Context,
+  { config, channels }: { config: RunnableConfig; channels: string[] },
+): Promise<Record<string, DeltaChannelHistory>> {
+  const result: Record<string, DeltaChannelHistory> = {};
+  for (const channel of channels) setOwn(result, channel, { writes: [] });
+  if (channels.length === 0 || config?.configurable?.thread_id === undefined) return result;
+  const address = addressOf(config);
+  const run = context.runs.of(config, address.threadId);
+  let found = await walk(context, address, run, channels, false);
+  if (found?.histories.some(({ isPartial }) => isPartial)) {
+    found = await walk(context, { ...address, checkpointId: found.snapshot.id }, run, channels, true);
+  }
+  for (const [index, history] of found?.histories.entries() ?? []) {
+    const channel = channels[index] as string;
+    const seed = await seedOf(context, channel, history, found?.snapshot as Snapshot);
+    setOwn(result, channel, {
+      writes: await decodeWrites(context, history.writes),
+      ...(seed !== undefined && { seed }),
+    });
+  }
+  return result;
+}

@@ -1,0 +1,145 @@
+import { roles, unframe } from "../codec/frame.js";
+import { referencesIn } from "../codec/item-table.js";
+import { dataKeyOf } from "../codec/keys.js";
+import type { Context } from "../context.js";
+import type { Session } from "../db/database.js";
+import { corruptData } from "../errors.js";
+import type { Ledger } from "../handoffs/ledger.js";
+import { tierAt } from "../handoffs/model.js";
+import { type Progress, revisionsIn } from "../handoffs/progress.js";
+import { type Revision, readRevisions } from "../handoffs/revision.js";
+import { snapshotKey } from "./address.js";
+import { emptySnapshotBody, unpackSnapshot, unpackWrites, type WritesCall } from "./body.js";
+import type { Snapshot, ThreadMemory } from "./memory.js";
+import { type ClaimRow, type FoundThread, type LedgerRow, readThread, type SnapshotRow, type Target } from "./store.js";
+
+export interface Fetched {
+  claim: ClaimRow | null;
+  /** Those that exist, in the order of the targets, each with its stored digest in hex. */
+  snapshots: (Snapshot & { digest: string })[];
+  /** By `snapshotKey`: the calls in each row of writes, in commit order. */
+  writes: Map<string, WritesCall[][]>;
+  /** How much was transferred. */
+  bytes: number;
+}
+
+export function revisionAt(revisions: ReadonlyMap<number, Revision>, id: number | null): Revision | null {
+  const revision = id === null ? null : revisions.get(id);
+  if (revision === undefined) throw corruptData(`handoff revision ${id} is missing`);
+  return revision;
+}
+
+export function revisionsOf(found: FoundThread): Map<number, Revision> {
+  return readRevisions(found.revisions ?? [], found.entries ?? []);
+}
+
+export function ledgerFrom(row: LedgerRow | null, revisions: ReadonlyMap<number, Revision>): Ledger {
+  if (!row) throw corruptData("the thread's handoff is missing");
+  const progress: Progress = JSON.parse(row.progress);
+  return {
+    ...row,
+    tier: tierAt(row.tier),
+    head: revisionAt(revisions, row.head),
+    current: revisionAt(revisions, row.current),
+    progress,
+    revisions: new Map(revisionsIn(progress).map((id) => [id, revisionAt(revisions, id) as Revision])),
+  };
+}
+
+function cachedRevisions({ stored }: ThreadMemory): Revision[] {
+  return [stored?.ledger.head, stored?.ledger.current].flatMap((revision) => revision ?? []);
+}
+
+/** All or nothing, since the table must hold what its items refer to. */
+function addItems(memory: ThreadMemory, packs: string[]): void {
+  for (const base64 of packs) {
+    const pack = Buffer.from(base64, "base64");
+    for (let at = 0; at < pack.length; ) {
+      const id = pack.readInt32BE(at);
+      const framed = pack.subarray(at + 8, at + 8 + pack.readInt32BE(at + 4));
+      const json = unframe(framed, roles.item(id), memory.dataKey).toString();
+      try {
+        memory.items.addStored(id, json);
+      } catch {
+        throw corruptData(`item ${id} is not valid JSON`);
+      }
+      memory.sawItem(id, framed);
+      at += 8 + framed.length;
+    }
+  }
+}
+
+function snapshotFrom(row: SnapshotRow, memory: ThreadMemory, revisions: ReadonlyMap<number, Revision>) {
+  const { nsKey, ns, id, parentId, digest } = row;
+  const base = { nsKey, ns, id, parentId, digest, revision: revisionAt(revisions, row.revision) };
+  // Only a thread's very first snapshot can be the empty one; any other that has no bytes has lost them.
+  if (row.body === "" && row.isFirst)
+    return { ...base, body: emptySnapshotBody(row.createdAt), refs: [], isStub: true };
+  const json = unframe(Buffer.from(row.body, "base64"), roles.snapshot(nsKey, id, parentId), memory.dataKey).toString();
+  return { ...base, body: unpackSnapshot(json, memory.items), refs: referencesIn(json), isStub: false };
+}
+
+function absorb(context: Context, memory: ThreadMemory, found: FoundThread, itemPacks: string[]): Fetched {
+  const { thread: row, claim } = found;
+  const revisions = revisionsOf(found);
+  if (memory.stored?.row.stamp === row.stamp) {
+    for (const revision of cachedRevisions(memory)) revisions.set(revision.id, revision);
+  } else {
+    if (!found.knowsItems) memory.forgetItems();
+    if (memory.stored && memory.stored.row.key !== row.key) memory.early = new Map();
+    memory.recent.clear();
+    memory.dataKey = dataKeyOf({ ...row, threadId: memory.threadId }, context.settings.keyring);
+    memory.stored = { row, ledger: ledgerFrom(found.ledger, revisions) };
+    memory.epoch = row.epoch;
+    const { channel } = memory.stored.ledger.progress;
+    if (channel !== undefined) context.handoffChannels.add(channel);
+  }
+  addItems(memory, itemPacks);
+  const writes = new Map<string, WritesCall[][]>();
+  for (const { nsKey, id, body } of found.writes) {
+    const json = unframe(Buffer.from(body, "base64"), roles.writes(nsKey, id), memory.dataKey).toString();
+    const rows = writes.get(snapshotKey(nsKey, id)) ?? [];
+    rows.push(unpackWrites(json, memory.items));
+    writes.set(snapshotKey(nsKey, id), rows);
+  }
+  const snapshots = found.snapshots.map((snapshot) => snapshotFrom(snapshot, memory, revisions));
+  const parts = [...itemPacks, ...[...found.snapshots, ...found.writes].map(({ body }) => body)];
+  return { claim, snapshots, writes, bytes: Math.round(parts.reduce((sum, part) => sum + part.length, 0) * 0.75) };
+}
+
+/**
+ * Reads snapshots of a thread in one query, and brings `memory` up to date with the thread. Undefined if there is
+ * no such thread. Given a `session`, it does not try to import one.
+ */
+export async function fetchSnapshots(
+  context: Context,
+  memory: ThreadMemory,
+  targets: Target[],
+  session?: Session,
+): Promise<Fetched | undefined> {
+  const { stored, epoch, anchor } = memory;
+  const request = {
+    targets,
+    stamp: stored?.row.stamp,
+    epoch,
+    anchorId: anchor?.id,
+    anchor: anchor?.prefix,
+    revisions: cachedRevisions(memory).map(({ id }) => id),
+  };
+  const rowId = context.stagedAs ?? memory.threadId;
+  const reply = await readThread(session ?? context.db, rowId, request, memory.items.ranges());
+  if (!reply.thread) {
+    if (stored) memory.early = new Map();
+    memory.forgetItems();
+    Object.assign(memory, { stored: null, dataKey: undefined, isDeleted: reply.isDeleted });
+    const isImported = !session && !reply.isDeleted && (await context.importThread?.(memory.threadId));
+    return isImported ? fetchSnapshots(context, memory, targets, context.db) : undefined;
+  }
+  try {
+    return absorb(context, memory, reply, reply.itemPacks);
+  } catch (error) {
+    memory.stored = undefined;
+    memory.forgetItems();
+    throw error;
+  }
+}

@@ -1,0 +1,50 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import type { CheckpointTuple } from "@langchain/langgraph-checkpoint";
+import type { Context } from "../context.js";
+import { claimLost, threadBusy } from "../errors.js";
+import { traced } from "../tracing.js";
+import { addressOf, claimTokenIn } from "./address.js";
+import { fetchSnapshots } from "./fetch.js";
+import { prunedError, wasPruned } from "./refusals.js";
+import { isOutsideNodes } from "./runs.js";
+import type { ClaimRow } from "./store.js";
+import { tupleOf } from "./tuple.js";
+
+/** Its saves would be refused anyway, but by default LangGraph would first run every node. */
+function checkClaim(config: RunnableConfig, threadId: string, claim: ClaimRow | null | undefined): void {
+  const token = claimTokenIn(config, threadId);
+  if (token !== null && token !== claim?.token) throw claimLost(threadId);
+  if (token === null && claim?.isLive) throw threadBusy(threadId, claim.agent, new Date(claim.expiresAt));
+}
+
+export function getTuple(context: Context, config: RunnableConfig): Promise<CheckpointTuple | undefined> {
+  return traced("handoff.load", {}, async (span) => {
+    if (config?.configurable?.thread_id === undefined && !(config && "control" in config)) return undefined;
+    const { threadId, nsKey, checkpointId } = addressOf(config);
+    const run = context.runs.of(config, threadId);
+    const { fetched, stored } = await context.lanes.read(threadId, run, async (memory) => {
+      const found = await fetchSnapshots(context, memory, [
+        { nsKey, id: checkpointId, withBody: true, withWrites: true },
+      ]);
+      for (const snapshot of found?.snapshots ?? []) memory.remember(snapshot);
+      return { fetched: found, stored: memory.stored };
+    });
+    const snapshot = fetched?.snapshots[0];
+    if (run && isOutsideNodes(config)) {
+      Object.assign(run, { threadKey: stored?.row.key, hasForked: false });
+      checkClaim(config, threadId, fetched?.claim);
+    }
+    // Given nothing, LangGraph would go on as if the thread were new.
+    if (run && stored && !snapshot && checkpointId !== null && wasPruned(stored.row, checkpointId)) {
+      throw prunedError(threadId, checkpointId);
+    }
+    if (!fetched || !stored || !snapshot) return undefined;
+    span.setAttributes({
+      "gen_ai.conversation.id": threadId,
+      "handoff.size": snapshot.body.values.size,
+      "handoff.channels": snapshot.body.values.keys.length,
+      "handoff.bytes_read": fetched.bytes,
+    });
+    return tupleOf(context, threadId, snapshot, fetched, stored.ledger);
+  });
+}

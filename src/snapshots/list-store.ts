@@ -1,0 +1,115 @@
+import { type SQL, sql } from "drizzle-orm";
+import { toSqlText } from "../codec/text.js";
+import type { Database } from "../db/database.js";
+import { allOf, arrayOf } from "../db/statement.js";
+import { keyOfThread } from "./store.js";
+
+export interface ListQuery {
+  threadId: string | undefined;
+  nsKey: number | undefined;
+  checkpointId: string | undefined;
+  beforeId: string | undefined;
+  /** The keys of a metadata filter that have columns. */
+  source: string | undefined;
+  step: number | undefined;
+}
+
+export interface SnapshotKeyRow {
+  thread_id: string;
+  thread: number;
+  ns_key: number;
+  checkpoint_id: string;
+  seq: number;
+  /** The id that it sorts by across namespaces and threads. */
+  rank: string;
+  size: number;
+}
+
+const RANK = sql`coalesce(s.sort_id, s.checkpoint_id)`;
+
+function beforeCondition(db: Database, { threadId, nsKey, beforeId }: ListQuery): SQL | undefined {
+  if (beforeId === undefined) return undefined;
+  if (threadId === undefined) return sql`s.checkpoint_id < ${beforeId}`;
+  const named = sql`from ${db.tables.snapshots} b where b.thread = ${keyOfThread(db, threadId)} and b.checkpoint_id = ${beforeId}`;
+  if (nsKey === undefined) {
+    const rank = sql`coalesce((select max(b.sort_id) ${named}), ${beforeId})`;
+    return sql`(${RANK}, s.seq) < (${rank}, coalesce((select min(b.seq) ${named}), -1))`;
+  }
+  // An id from another namespace has no place in this one's commit order.
+  const seq = sql`(select b.seq ${named} and b.ns_key = ${nsKey})`;
+  return sql`s.seq < coalesce(${seq}, 2147483647) and (${seq} is not null or s.checkpoint_id < ${beforeId})`;
+}
+
+/** The next page of a listing, newest first. */
+export function listSnapshotKeys(
+  db: Database,
+  query: ListQuery,
+  after: SnapshotKeyRow | undefined,
+  limit: number,
+): Promise<SnapshotKeyRow[]> {
+  const { threadId, nsKey, checkpointId, source, step } = query;
+  const { snapshots, threads } = db.tables;
+  const columns = sql`s.thread, s.ns_key, s.checkpoint_id, s.seq, ${RANK} as rank, s.size`;
+  const matches = allOf(
+    threadId !== undefined && sql`s.thread = ${keyOfThread(db, threadId)}`,
+    nsKey !== undefined && sql`s.ns_key = ${nsKey}`,
+    checkpointId !== undefined && sql`s.checkpoint_id = ${checkpointId}`,
+    source !== undefined && sql`s.source = ${toSqlText(source)}`,
+    step !== undefined && sql`s.step = ${step}::int8`,
+    beforeCondition(db, query),
+  );
+  if (threadId === undefined) {
+    const rest = after && sql`(${RANK}, s.thread, s.seq) < (${after.rank}, ${after.thread}, ${after.seq})`;
+    const statement = sql`
+      select t.thread_id, ${columns} from ${snapshots} s join ${threads} t on t.key = s.thread
+      where not t.is_staged and ${allOf(matches, rest)} order by rank desc, s.thread desc, s.seq desc limit ${limit}`;
+    return db.query(statement, { isSlow: true });
+  }
+  const select = sql`select ${threadId}::text as thread_id, ${columns} from ${snapshots} s where ${matches}`;
+  if (nsKey !== undefined) {
+    const rest = allOf(checkpointId === undefined && sql`s.seq >= 0`, after && sql`s.seq < ${after.seq}`);
+    return db.query(sql`${select} and ${rest} order by s.seq desc limit ${limit}`);
+  }
+  // Each half is read in the order of an index of its own.
+  const half = (column: SQL, which: SQL): SQL => {
+    const rest = after && sql`${column} <= ${after.rank} and (${column}, s.seq) < (${after.rank}, ${after.seq})`;
+    return sql`(${select} and ${allOf(which, rest)} order by ${column} desc, s.seq desc limit ${limit})`;
+  };
+  return db.query(sql`
+    ${half(sql`s.checkpoint_id`, sql`s.sort_id is null`)} union all ${half(sql`s.sort_id`, sql`s.sort_id is not null`)}
+    order by rank desc, seq desc limit ${limit}`);
+}
+
+export interface AncestorRow {
+  checkpoint_id: string;
+  parent_id: string | null;
+  replayed: string[] | null;
+}
+
+/**
+ * A snapshot (by default, the head) and its ancestors, nearest first. Given `channels`, the walk ends at the first
+ * ancestor in which none of them is left to be replayed.
+ */
+export function listAncestors(
+  db: Database,
+  { threadId, nsKey, checkpointId }: { threadId: string; nsKey: number; checkpointId: string | null },
+  channels: string[] | undefined,
+): Promise<AncestorRow[]> {
+  const { snapshots } = db.tables;
+  const start = checkpointId === null ? sql`seq >= 0 order by seq desc` : sql`checkpoint_id = ${checkpointId}`;
+  const goesOn = channels
+    ? sql`child.depth = 0 or child.replayed && ${arrayOf("text", channels.map(toSqlText))}`
+    : sql`true`;
+  // The thread's count of rows bounds the walk, should parents ever form a loop.
+  return db.query(sql`
+    with recursive thread as (select key, seq from ${db.tables.threads} where thread_id = ${threadId}),
+    chain as (
+      (select checkpoint_id, parent_id, replayed, 0 as depth from ${snapshots}
+        where thread = (select key from thread) and ns_key = ${nsKey} and ${start} limit 1)
+      union all
+      select parent.* from chain child, lateral (
+        select checkpoint_id, parent_id, replayed, child.depth + 1 from ${snapshots}
+        where thread = (select key from thread) and checkpoint_id = child.parent_id and ns_key = ${nsKey} limit 1
+      ) parent where (${goesOn}) and child.depth < (select seq from thread))
+    select checkpoint_id, parent_id, replayed from chain order by depth`);
+}

@@ -1,0 +1,125 @@
+import { ItemTable } from "../codec/item-table.js";
+import type { DataKey } from "../codec/keys.js";
+import { Node, type Tree } from "../codec/tree.js";
+import type { ProgressEvent } from "../handoffs/events.js";
+import { type Ledger, sheetIn } from "../handoffs/ledger.js";
+import type { Revision } from "../handoffs/revision.js";
+import type { Sheet } from "../handoffs/sheet.js";
+import { snapshotKey } from "./address.js";
+import type { SnapshotBody } from "./body.js";
+import type { ThreadRow } from "./store.js";
+
+/** A handoff channel's value, and what it was parsed into. */
+export interface ParsedHandoff {
+  tree: Tree | undefined;
+  sheet: Sheet;
+}
+
+export interface Snapshot {
+  nsKey: number;
+  ns: string;
+  id: string;
+  parentId: string | null;
+  body: SnapshotBody;
+  revision: Revision | null;
+  /** The items that its row names. */
+  refs: number[];
+  /** Whether it is the empty snapshot that an edit gave the thread. */
+  isStub: boolean;
+  /** For one that was saved here: its handoff channel, which need not be parsed again while it stays the same. */
+  handoff?: ParsedHandoff | undefined;
+}
+
+/** What arrived for a root snapshot that is not the head, and may be the next. */
+export interface Early {
+  events: ProgressEvent[];
+  /** How many rows of writes those events came from. */
+  rows: number;
+}
+
+/** Enough for a run's root and the subgraphs under it. Older ones are read again if a save needs them. */
+const MAX_RECENT = 256;
+/** Items that no recent snapshot uses are forgotten when they outweigh the rest by this much. */
+const GARBAGE_BYTES = 4 * 1024 * 1024;
+/** Estimated heap bytes: of a thread with nothing in it, of a node, of a list's slot, and of a handoff entry. */
+const BASE_BYTES = 12_000;
+const NODE_BYTES = 240;
+const ENTRY_BYTES = 500;
+
+function weighSheet(sheet: Sheet): number {
+  let bytes = sheet.removed.size * ENTRY_BYTES;
+  for (const entries of Object.values(sheet.fields)) {
+    for (const { json } of entries.values()) bytes += ENTRY_BYTES + 2 * json.length;
+  }
+  return bytes;
+}
+
+/** What this process last saw of one thread. It is only a hint: the database checks it at each read and save. */
+export class ThreadMemory {
+  /** Undefined until it is read, and after a save that may or may not have been committed. Null: no such thread. */
+  stored: { row: ThreadRow; ledger: Ledger } | null | undefined;
+  /** Whether a thread that does not exist was deleted. */
+  isDeleted = false;
+  /** Of the thread whose items are in `items`. */
+  epoch: number | undefined;
+  dataKey: DataKey | undefined;
+  items = new ItemTable();
+  /** The newest item seen, and its first bytes in base64. */
+  anchor: { id: number; prefix: string } | undefined;
+  readonly recent = new Map<string, Snapshot>();
+  early: ReadonlyMap<string, Early> = new Map();
+  #liveBytes = 0;
+
+  constructor(readonly threadId: string) {}
+
+  get head(): Snapshot | undefined {
+    const headId = this.stored?.ledger.headId;
+    return headId ? this.recent.get(snapshotKey(0, headId)) : undefined;
+  }
+
+  remember(snapshot: Snapshot): void {
+    const key = snapshotKey(snapshot.nsKey, snapshot.id);
+    this.recent.delete(key);
+    this.recent.set(key, snapshot);
+    if (this.recent.size > MAX_RECENT) this.recent.delete(this.recent.keys().next().value as string);
+  }
+
+  sawItem(id: number, framed: Buffer): void {
+    if (id > (this.anchor?.id ?? 0)) this.anchor = { id, prefix: framed.toString("base64", 0, 13) };
+  }
+
+  forgetItems(): void {
+    this.items = new ItemTable();
+    this.anchor = undefined;
+    this.#liveBytes = 0;
+    this.recent.clear();
+  }
+
+  /** Keeps what the next save is likely to need: the head, the latest other snapshots, and their items. */
+  tidy(): void {
+    const head = this.head;
+    const isUnder = new Set(this.stored?.ledger.progress.subgraphs?.map(({ ns }) => ns));
+    const older = [...this.recent].slice(0, -2);
+    for (const [key, snapshot] of older) if (snapshot !== head && !isUnder.has(snapshot.ns)) this.recent.delete(key);
+    // Writes that are ahead of their snapshots hold the items that those will use.
+    if (this.items.bytes < 2 * this.#liveBytes + GARBAGE_BYTES || this.early.size > 1) return;
+    this.items.retain([...this.recent.values()].flatMap((snapshot) => snapshot.refs));
+    this.#liveBytes = this.items.bytes;
+  }
+
+  /** Estimated heap bytes, on the high side. */
+  weigh(): number {
+    let bytes = BASE_BYTES + this.items.bytes + this.early.size * BASE_BYTES;
+    const counted = new Set<Tree | Sheet | undefined>();
+    for (const { body, revision, handoff } of this.recent.values()) {
+      for (const tree of [...body.values.children, body.versions, body.seen, body.metadata, handoff?.tree]) {
+        if (tree instanceof Node && !counted.has(tree)) bytes += tree.count * NODE_BYTES + tree.size;
+        counted.add(tree);
+      }
+      if (!counted.has(revision?.sheet)) bytes += weighSheet(sheetIn(revision));
+      counted.add(revision?.sheet);
+    }
+    const current = sheetIn(this.stored?.ledger.current);
+    return counted.has(current) ? bytes : bytes + weighSheet(current);
+  }
+}

@@ -1,0 +1,219 @@
+import { frame, roles } from "../codec/frame.js";
+import { jsonOf, referencesIn } from "../codec/item-table.js";
+import { DataKey } from "../codec/keys.js";
+import type { Context } from "../context.js";
+import type { HandoffError } from "../errors.js";
+import { LedgerDraft } from "../handoffs/draft.js";
+import type { ProgressEvent } from "../handoffs/events.js";
+import { newLedger, sheetIn } from "../handoffs/ledger.js";
+import { mergeSheets } from "../handoffs/merge.js";
+import type { Progress } from "../handoffs/progress.js";
+import { applyUpdate } from "../handoffs/reducer.js";
+import type { Revision } from "../handoffs/revision.js";
+import type { Sheet } from "../handoffs/sheet.js";
+import { snapshotKey } from "./address.js";
+import { changedAtOf, packSnapshot, packWrites, replayedChannels, stateDigestOf, type WritesCall } from "./body.js";
+import { ChangeBuilder, newStamp, newThreadRow } from "./change.js";
+import type { Early, Snapshot, ThreadMemory } from "./memory.js";
+import { conflictOf, forkWarning, refusalOf } from "./refusals.js";
+import type { PutSave, Save, WritesSave } from "./saves.js";
+import type { Change, ThreadRow } from "./store.js";
+
+/** What was just read for a batch of saves, by `snapshotKey`. Null: there is no such snapshot. */
+export type Looked = ReadonlyMap<string, Snapshot | null>;
+
+function orUndefined<T>(list: T[]): T[] | undefined {
+  return list.length > 0 ? list : undefined;
+}
+
+/** A snapshot's handoff is its parent's merged with its channel, which is how an edit from outside carries on. */
+function sheetOf(save: PutSave, parent: Snapshot | undefined, base: Revision | null): Sheet {
+  if (!save.handoff) return save.derived ? applyUpdate(sheetIn(base), save.derived) : sheetIn(base);
+  const isUnchanged = save.handoff === parent?.handoff && base === parent.revision;
+  return isUnchanged ? sheetIn(base) : mergeSheets(sheetIn(base), save.handoff.sheet);
+}
+
+/** Turns one thread's saves into one change, against what `memory` knows. `memory` changes only at `commit`. */
+export class Plan {
+  readonly refusals = new Map<Save, HandoffError>();
+  /** Undefined if every save was refused. */
+  readonly change: Change | undefined;
+  readonly #draft: LedgerDraft;
+  readonly #row: ThreadRow;
+  readonly #builder = new ChangeBuilder();
+  readonly #dataKey: DataKey | undefined;
+  readonly #added = new Map<string, Snapshot>();
+  readonly #writes = new Map<string, { save: WritesSave; calls: WritesCall[] }>();
+  readonly #early: Map<string, Early>;
+  readonly #forked: PutSave[] = [];
+  #lastItem: Buffer | undefined;
+
+  constructor(
+    private readonly context: Context,
+    private readonly memory: ThreadMemory,
+    private readonly saves: Save[],
+    private readonly looked: Looked,
+  ) {
+    const { defaultTier, keyring } = context.settings;
+    const before = memory.stored?.row;
+    this.#draft = new LedgerDraft(memory.threadId, memory.stored?.ledger ?? newLedger(defaultTier), defaultTier);
+    if (!before) this.#draft.screenNewThread();
+    this.#row = { ...(before ?? newThreadRow()), stamp: newStamp(), hasContent: true };
+    this.#early = new Map(memory.early);
+    this.#dataKey = memory.dataKey ?? (keyring && new DataKey());
+    if (this.#dataKey) this.#row.wrappedKey ??= keyring?.wrap(this.#dataKey, memory.threadId) ?? null;
+    memory.items.rollBack();
+    memory.items.begin(this.#row.nextItem);
+
+    for (const save of saves) {
+      const parent = save.checkpointId === null ? undefined : this.#find(save.nsKey, save.checkpointId);
+      const refusal =
+        refusalOf(save, memory, parent) ?? (save.kind === "put" ? this.#put(save) : this.#putWrites(save));
+      if (refusal) this.refusals.set(save, refusal);
+    }
+    if (this.refusals.size === saves.length) return;
+    this.#draft.settle();
+    this.#addWritesAndItems();
+    const header = { rowId: context.stagedAs ?? memory.threadId, isStaged: context.stagedAs !== undefined, before };
+    const token = saves[0]?.token ?? null;
+    this.change = this.#builder.build({ ...header, after: this.#row, isFenced: true, token }, this.#draft);
+  }
+
+  commit(threadKey: number): void {
+    const { memory } = this;
+    memory.items.commit();
+    if (this.#lastItem) memory.sawItem(this.#row.nextItem - 1, this.#lastItem);
+    memory.stored = { row: { ...this.#row, key: threadKey }, ledger: this.#draft.ledger };
+    Object.assign(memory, { epoch: this.#row.epoch, dataKey: this.#dataKey, early: this.#early });
+    for (const snapshot of this.#added.values()) memory.remember(snapshot);
+    for (const { nsKey, parentId } of this.#added.values()) {
+      if (parentId !== null) memory.recent.delete(snapshotKey(nsKey, parentId));
+    }
+    for (const save of this.saves) if (save.run && !this.refusals.has(save)) save.run.threadKey = threadKey;
+    for (const { run } of this.#forked) if (run) run.hasForked = true;
+    for (const warning of this.#draft.warnings) this.context.settings.warn(warning);
+  }
+
+  #find(nsKey: number, id: string): Snapshot | null | undefined {
+    const key = snapshotKey(nsKey, id);
+    return this.#added.get(key) ?? (this.looked.has(key) ? this.looked.get(key) : this.memory.recent.get(key));
+  }
+
+  /** Events for the head take effect now; those for another root snapshot wait, in case it is about to arrive. */
+  #record(rootId: string | undefined, event: ProgressEvent, newRows = 0): void {
+    if (rootId === undefined) return;
+    if (rootId === this.#draft.ledger.headId) this.#draft.record(event);
+    else {
+      const { events = [], rows = 0 } = this.#early.get(rootId) ?? {};
+      this.#early.set(rootId, { events: [...events, event], rows: rows + newRows });
+    }
+  }
+
+  #putWrites(save: WritesSave): undefined {
+    const key = snapshotKey(save.nsKey, save.checkpointId);
+    const row = this.#writes.get(key) ?? { save, calls: [] };
+    row.calls.push(save.call);
+    this.#writes.set(key, row);
+    if (save.ns === "") this.#record(save.checkpointId, save.event, row.calls.length === 1 ? 1 : 0);
+    else this.#record(save.rootId, save.event);
+  }
+
+  #put(save: PutSave): HandoffError | undefined {
+    const { nsKey, ns, id } = save;
+    const { headId, head } = this.#draft.ledger;
+    const existing = this.#find(nsKey, id);
+    const parentId = save.checkpointId ?? (existing?.parentId || null);
+    const headSnapshot = ns === "" && headId !== null ? this.#find(0, headId) : undefined;
+    // A run that found the thread empty goes on from the empty snapshot that an edit has given it since.
+    const parent =
+      (parentId === null ? headSnapshot?.isStub && headSnapshot : this.#find(nsKey, parentId)) || undefined;
+    if (ns === "" && !existing && headId !== null && save.expectsHead && (parent?.id ?? parentId) !== headId) {
+      if (this.context.settings.onConflict === "reject") return conflictOf(save, headId);
+      if (!save.run?.hasForked) this.#draft.warnings.push(forkWarning(save, headId));
+      this.#forked.push(save);
+    }
+
+    const from = existing ?? parent;
+    const base = ns === "" && from?.id === headId ? head : (from?.revision ?? null);
+    const revision = this.#attachHandoff(save, sheetOf(save, from, base), base, Boolean(existing));
+    const body = { ...save.body, changedAt: changedAtOf(save.body, id, parent?.body) };
+    const json = packSnapshot(body, this.memory.items);
+    const refs = referencesIn(json);
+    const digest = stateDigestOf(body);
+    this.#added.set(snapshotKey(nsKey, id), {
+      nsKey,
+      ns,
+      id,
+      parentId,
+      body,
+      revision,
+      refs,
+      isStub: false,
+      handoff: save.handoff,
+    });
+    if (existing === undefined && this.memory.stored) {
+      this.#builder.add("assumed", { ns_key: nsKey, id, writes: this.memory.early.get(id)?.rows ?? 0 });
+    }
+    const row = {
+      ns_key: nsKey,
+      ns,
+      seq: existing ? undefined : ++this.#row.seq,
+      replaces: existing ? true : undefined,
+      id,
+      parent_id: parentId,
+      step: save.step,
+      source: save.source,
+      size: save.size,
+      revision: revision?.id,
+      next_nodes: orUndefined([...save.due.sends, ...save.due.nodes]),
+      replayed: orUndefined(replayedChannels(body)),
+      digest: (this.#dataKey?.keyed(digest) ?? digest).toString("base64"),
+      trace_id: save.traceId,
+      refs: orUndefined(refs),
+    };
+    this.#builder.add("snapshots", row, frame(json, roles.snapshot(nsKey, id, parentId), this.#dataKey));
+    return undefined;
+  }
+
+  #attachHandoff(save: PutSave, sheet: Sheet, base: Revision | null, exists: boolean): Revision | null {
+    const draft = this.#draft;
+    const { ns, id, checkpointId: parentId, due } = save;
+    if (ns !== "") {
+      const own = save.handoff ? draft.revisionFor(sheet, base) : null;
+      if (!exists) this.#record(save.rootId, { kind: "subgraph", ns, checkpointId: id, parentId, revision: own });
+      return save.handoff ? own : draft.ledger.current;
+    }
+    const { headId, progress: before } = draft.ledger;
+    if (exists && id !== headId) return draft.revisionFor(sheet, base);
+    const progress: Progress = {
+      ...(exists && before),
+      sends: orUndefined(due.sends),
+      nodes: orUndefined(due.nodes),
+      channel: save.body.handoffChannel ?? undefined,
+    };
+    const events = this.#early.get(id)?.events ?? [];
+    for (const earlyId of this.#early.keys()) if (earlyId <= id) this.#early.delete(earlyId);
+    draft.mergeMetadata(save.threadMetadata);
+    if (save.source === "input" && !exists) draft.reopen("new input");
+    return draft.moveHead(id, sheet, base, progress, events);
+  }
+
+  #addWritesAndItems(): void {
+    const { items } = this.memory;
+    for (const { save, calls } of this.#writes.values()) {
+      const json = packWrites(calls, items);
+      const row = {
+        ns_key: save.nsKey,
+        seq: ++this.#row.seq,
+        id: save.checkpointId,
+        refs: orUndefined(referencesIn(json)),
+      };
+      this.#builder.add("writes", row, frame(json, roles.writes(save.nsKey, save.checkpointId), this.#dataKey));
+    }
+    for (const item of items.draft()) {
+      const id = this.#row.nextItem++;
+      this.#lastItem = frame(jsonOf(item), roles.item(id), this.#dataKey);
+      this.#builder.add("items", { id, refs: orUndefined(referencesIn(item.json ?? "")) }, this.#lastItem);
+    }
+  }
+}

@@ -1,0 +1,55 @@
+import { HandoffError } from "../errors.js";
+import type { HandoffWarning } from "../warnings.js";
+import type { Snapshot, ThreadMemory } from "./memory.js";
+import type { PutSave, Save } from "./saves.js";
+import type { ThreadRow } from "./store.js";
+
+export function wasPruned({ prunedThrough }: ThreadRow, missingId: string): boolean {
+  return prunedThrough !== null && missingId <= prunedThrough;
+}
+
+export function prunedError(threadId: string, checkpointId: string): HandoffError {
+  return new HandoffError(
+    "NOT_FOUND",
+    `Thread ${JSON.stringify(threadId)} no longer has snapshot ${JSON.stringify(checkpointId)}, which was pruned. ` +
+      "Continue from one that its history lists.",
+  );
+}
+
+/** Why a save cannot go to the thread as `memory` knows it. `parent` is null if it is known to be missing. */
+export function refusalOf(
+  save: Save,
+  memory: ThreadMemory,
+  parent: Snapshot | null | undefined,
+): HandoffError | undefined {
+  const row = memory.stored?.row;
+  const readKey = save.run?.threadKey;
+  // A new run's writes may come before its first snapshot. Anything else that names a checkpoint continues a thread.
+  const continues = save.checkpointId !== null && !save.run;
+  if (readKey === undefined ? !row && memory.isDeleted && continues : readKey !== row?.key) {
+    return new HandoffError(
+      "THREAD_DELETED",
+      `Thread ${JSON.stringify(save.threadId)} was deleted after it was read, so nothing more is saved to it. ` +
+        "A new run may use the same id.",
+    );
+  }
+  if (row && continues && parent === null && wasPruned(row, save.checkpointId as string)) {
+    return prunedError(save.threadId, save.checkpointId as string);
+  }
+  return undefined;
+}
+
+export function conflictOf({ threadId }: PutSave, headId: string): HandoffError {
+  return new HandoffError(
+    "THREAD_CONFLICT",
+    `Another run has moved thread ${JSON.stringify(threadId)} on to ${headId}, so this save was refused. ` +
+      "Run again from the new head, or use saver.runner() to take turns.",
+  );
+}
+
+export function forkWarning({ threadId, id }: PutSave, headId: string): HandoffWarning {
+  const message =
+    `Two runs saved to thread ${JSON.stringify(threadId)} at once. Both branches are kept: one reaches ${headId}, ` +
+    `the other ${id}. The last to save is the head. Use saver.runner() to take turns.`;
+  return { code: "THREAD_FORKED", message, threadId };
+}

@@ -1,0 +1,30 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import type { ThreadMemory } from "./memory.js";
+
+/** What is known of one run of a graph on one thread. */
+export interface Run {
+  /** The thread that it read or started. If the id leads elsewhere later, that thread was deleted. */
+  threadKey: number | undefined;
+  hasForked: boolean;
+  /** Held for as long as the run lives, so that a thread too large for the cache still saves only its changes. */
+  memory: ThreadMemory | undefined;
+}
+
+/** A saver hears of no run's start or end, but `config.control` is one object throughout a run. */
+export class Runs {
+  readonly #byControl = new WeakMap<object, Map<string, Run>>();
+
+  of(config: RunnableConfig, threadId: string): Run | undefined {
+    const { control } = config as { control?: unknown };
+    if (typeof control !== "object" || control === null) return undefined;
+    const runs = this.#byControl.get(control) ?? new Map<string, Run>();
+    const run = runs.get(threadId) ?? { threadKey: undefined, hasForked: false, memory: undefined };
+    this.#byControl.set(control, runs.set(threadId, run));
+    return run;
+  }
+}
+
+/** Whether this config is a root graph's own, rather than one that a node was given. */
+export function isOutsideNodes(config: RunnableConfig): boolean {
+  return config.configurable?.__pregel_read === undefined && !config.configurable?.checkpoint_ns;
+}

@@ -1,0 +1,237 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import {
+  type ChannelVersions,
+  type Checkpoint,
+  type CheckpointMetadata,
+  EXCLUDED_METADATA_KEYS,
+  type PendingWrite,
+} from "@langchain/langgraph-checkpoint";
+import { capture } from "../codec/capture.js";
+import { setOwn, toSqlJson } from "../codec/text.js";
+import { childAt, isKind, MAX_SIZE, Node, recordOf, type Tree } from "../codec/tree.js";
+import type { Context } from "../context.js";
+import { HandoffError, invalidInput } from "../errors.js";
+import type { TaskEvent } from "../handoffs/events.js";
+import type { Json } from "../handoffs/model.js";
+import { readSheet, readUpdate, type Update } from "../handoffs/reducer.js";
+import { isHandoffState } from "../handoffs/sheet.js";
+import { type Address, addressOf, checkpointIdOf, claimTokenIn, snapshotKey } from "./address.js";
+import type { SnapshotBody, WritesCall } from "./body.js";
+import type { ParsedHandoff, Snapshot } from "./memory.js";
+import { type DueNodes, dueNodesOf, isRoutingChannel } from "./routing.js";
+import type { Run } from "./runs.js";
+import { taskEventOf } from "./task-event.js";
+
+// A save is a private copy of a call's arguments, taken before the call returns: the graph goes on mutating them.
+
+interface BaseSave extends Address {
+  token: string | null;
+  run: Run | undefined;
+  /** For a subgraph: the root checkpoint that it runs under. */
+  rootId: string | undefined;
+  size: number;
+}
+
+export interface PutSave extends BaseSave {
+  kind: "put";
+  /** `checkpointId` is its parent's. */
+  id: string;
+  body: Omit<SnapshotBody, "changedAt">;
+  step: number | null;
+  source: string | null;
+  due: DueNodes;
+  handoff: ParsedHandoff | undefined;
+  derived: Update | undefined;
+  threadMetadata: Record<string, Json>;
+  /** Whether it means to continue the head, so that finding another head is a conflict. */
+  expectsHead: boolean;
+  traceId?: string | undefined;
+}
+
+export interface WritesSave extends BaseSave {
+  kind: "writes";
+  checkpointId: string;
+  call: WritesCall;
+  event: TaskEvent;
+}
+
+export type Save = PutSave | WritesSave;
+
+/** A serde may be there to keep state from the database's readers, just as encryption is. */
+export function showsWaitText({ settings, codec }: Context): boolean {
+  return !settings.keyring && !codec.serde;
+}
+
+function sizeOf(trees: Tree[]): number {
+  const size = trees.reduce<number>((sum, tree) => sum + (tree instanceof Node ? tree.size : 8), 0);
+  if (size <= MAX_SIZE) return size;
+  throw new HandoffError(
+    "LIMIT_EXCEEDED",
+    `Nothing was saved: this state is about ${Math.round(size / 2 ** 20)} MiB, and the limit is ${MAX_SIZE / 2 ** 20} MiB. ` +
+      "Keep large content in a file or object store, and a reference to it in the state.",
+  );
+}
+
+/** Stays synchronous unless a custom serde makes it wait. */
+function whenEncoded<T>(trees: (Tree | Promise<Tree>)[], build: (trees: Tree[]) => T): T | Promise<T> {
+  return trees.some((tree) => tree instanceof Promise) ? Promise.all(trees).then(build) : build(trees as Tree[]);
+}
+
+function captureRecord(value: unknown, name: string, previous: Node | undefined): Node {
+  const tree = capture({ ...(value as object) }, name, previous);
+  if (isKind(tree, "record")) return tree;
+  throw invalidInput(`${name} must be a plain object.`);
+}
+
+function baseOf(context: Context, config: RunnableConfig, parents: unknown): Omit<BaseSave, "size"> {
+  const address = addressOf(config);
+  const rootId: unknown = (parents as Record<string, unknown> | undefined)?.[""];
+  return {
+    ...address,
+    token: claimTokenIn(config, address.threadId),
+    run: context.runs.of(config, address.threadId),
+    rootId: typeof rootId === "string" ? rootId : undefined,
+  };
+}
+
+function threadMetadataOf(config: RunnableConfig): Record<string, Json> {
+  const metadata: Record<string, Json> = {};
+  for (const [key, value] of Object.entries(config.metadata ?? {})) {
+    if (EXCLUDED_METADATA_KEYS.has(key) || key.startsWith("ls_") || key === "run_id") continue;
+    try {
+      const plain = JSON.stringify(value, (_, inner) => (typeof inner === "bigint" ? String(inner) : inner));
+      if (plain !== undefined) setOwn(metadata, key, JSON.parse(toSqlJson(JSON.parse(plain))));
+    } catch {
+      // It is the tracer's metadata too, where a cycle is harmless, so it must not fail a save.
+      setOwn(metadata, key, "[not JSON]");
+    }
+  }
+  return metadata;
+}
+
+function parseHandoff(value: unknown, previous: ParsedHandoff | undefined): ParsedHandoff {
+  let tree: Tree | undefined;
+  try {
+    tree = capture(value, "handoff", previous?.tree);
+  } catch {
+    // `readSheet` turns whatever is wrong with it into a blocker.
+  }
+  return previous && tree !== undefined && tree === previous.tree ? previous : { tree, sheet: readSheet(value) };
+}
+
+function derive(
+  context: Context,
+  save: Omit<PutSave, "body" | "size" | "derived">,
+  values: object,
+): Update | undefined {
+  const { threadId, id: checkpointId, step, due } = save;
+  const { deriveHandoff, warn } = context.settings;
+  if (!deriveHandoff || save.ns !== "" || save.handoff) return undefined;
+  const state = Object.fromEntries(Object.entries(values).filter(([name]) => !isRoutingChannel(name)));
+  let problem = "returned a promise, which is not waited for";
+  try {
+    const nextNodes = [...due.sends, ...due.nodes];
+    const patch: unknown = deriveHandoff(state, { threadId, checkpointId, step: step ?? undefined, nextNodes });
+    if (!(patch instanceof Promise)) return readUpdate(patch);
+    patch.catch(() => {});
+  } catch (error) {
+    problem = `threw ${error instanceof Error ? error.name : "an exception"}`;
+  }
+  const message = `deriveHandoff ${problem} at step ${step}. The snapshot keeps its parent's handoff.`;
+  warn({ code: "DERIVE_FAILED", message, threadId });
+  return undefined;
+}
+
+function knownSnapshots(context: Context, base: Omit<BaseSave, "size">): { parent?: Snapshot; head?: Snapshot } {
+  const memory = context.lanes.peek(base.threadId, base.run);
+  const parent =
+    base.checkpointId === null ? undefined : memory?.recent.get(snapshotKey(base.nsKey, base.checkpointId));
+  return { parent, head: memory?.head };
+}
+
+export function putSaveOf(
+  context: Context,
+  config: RunnableConfig,
+  checkpoint: Checkpoint,
+  metadata: CheckpointMetadata,
+  newVersions: ChannelVersions | undefined,
+): PutSave | Promise<PutSave> {
+  const base = baseOf(context, config, metadata?.parents);
+  const { id, channel_values, channel_versions: versions = {}, versions_seen, ...header } = checkpoint ?? {};
+  const values = channel_values ?? {};
+  if (checkpointIdOf(id) === base.checkpointId) base.checkpointId = null;
+  const { parent, head } = knownSnapshots(context, base);
+  const like = parent ?? head;
+  const source = typeof metadata?.source === "string" ? metadata.source : null;
+
+  // With no parent, a versioned channel that is not new has no history here. A copy of a first checkpoint is whole.
+  const isWhole = base.checkpointId !== null || source === "fork" || newVersions === undefined;
+  const kept = Object.keys(values).filter((name) => isWhole || name in newVersions || versions[name] === undefined);
+  const handoffChannel = kept.find((name) => !isRoutingChannel(name) && isHandoffState(values[name])) ?? null;
+  if (handoffChannel !== null) context.handoffChannels.add(handoffChannel);
+  const channels = kept.filter((name) => name !== handoffChannel);
+  const body = {
+    header: captureRecord(header, "checkpoint", undefined),
+    versions: captureRecord(versions, "channel_versions", like?.body.versions),
+    seen: captureRecord(versions_seen, "versions_seen", like?.body.seen),
+    metadata: capture(metadata, "metadata", like?.body.metadata),
+    handoffChannel,
+  };
+  const trees = channels.map((name) => {
+    const previous = like && childAt(like.body.values, name);
+    // A serde may give other bytes each time, so what it wrote for this very version is kept.
+    const isSameVersion = parent && name in versions && childAt(parent.body.versions, name) === versions[name];
+    if (context.codec.serde && isSameVersion && previous !== undefined) return previous;
+    return context.codec.encode(values[name], name, previous, head?.body.values);
+  });
+  const save = {
+    ...base,
+    kind: "put" as const,
+    id,
+    step: Number.isInteger(metadata?.step) && Math.abs(metadata.step) < 2 ** 31 ? metadata.step : null,
+    source,
+    due: dueNodesOf(checkpoint),
+    handoff: handoffChannel === null ? undefined : parseHandoff(values[handoffChannel], like?.handoff),
+    threadMetadata: base.ns === "" ? threadMetadataOf(config) : {},
+    expectsHead:
+      !config.metadata?.checkpoint_id && (source === "loop" || (source === "input" && base.run !== undefined)),
+  };
+  const derived = derive(context, save, values);
+  return whenEncoded(trees, (encoded) => ({
+    ...save,
+    derived,
+    body: { ...body, values: recordOf(channels.map((name, index) => [name, encoded[index] as Tree])) },
+    size: sizeOf([...encoded, body.header, body.versions, body.seen, body.metadata]),
+  }));
+}
+
+export function writesSaveOf(
+  context: Context,
+  config: RunnableConfig,
+  writes: PendingWrite[],
+  taskId: string,
+  path: string,
+): WritesSave | Promise<WritesSave> {
+  const base = baseOf(context, config, config?.configurable?.checkpoint_map);
+  const checkpointId = checkpointIdOf(base.checkpointId);
+  const isPair = (write: unknown): boolean => Array.isArray(write) && typeof write[0] === "string";
+  if (typeof taskId !== "string" || typeof path !== "string" || !Array.isArray(writes) || !writes.every(isPair)) {
+    throw invalidInput("putWrites takes a list of [channel, value] pairs, a task id and a task path.");
+  }
+  const { parent, head } = knownSnapshots(context, base);
+  const state = (parent ?? head)?.body.values;
+  const trees = writes.map(([channel, value]) => {
+    return context.codec.encode(value, channel, state && childAt(state, channel), state);
+  });
+  const task = { ns: base.ns, checkpointId, taskId, path, writes };
+  const event = taskEventOf(task, context.handoffChannels, showsWaitText(context));
+  const channels = writes.map(([channel]) => channel);
+  return whenEncoded(trees, (encoded) => ({
+    ...base,
+    kind: "writes",
+    checkpointId,
+    event,
+    call: { taskId, path, writes: channels.map((channel, index): [string, Tree] => [channel, encoded[index] as Tree]) },
+    size: sizeOf(encoded),
+  }));
+}

@@ -1,0 +1,161 @@
+import { type SQL, sql } from "drizzle-orm";
+import type { WrappedKey } from "../codec/keys.js";
+import { toSqlJson } from "../codec/text.js";
+import type { Session } from "../db/database.js";
+import { type Built, template } from "../db/statement.js";
+import type { Tables } from "../db/tables/index.js";
+import type { Json, ThreadStatus } from "../handoffs/model.js";
+import type { Spans } from "../handoffs/revision.js";
+
+/** The part of a thread's row that concerns its snapshots. */
+export interface ThreadRow {
+  key: number;
+  stamp: number;
+  epoch: number;
+  seq: number;
+  nextItem: number;
+  hasContent: boolean;
+  prunedThrough: string | null;
+  wrappedKey: WrappedKey | null;
+}
+
+export interface ClaimRow {
+  token: string;
+  agent: string;
+  expiresAt: string;
+  isLive: boolean;
+  isRun: boolean;
+}
+
+export interface LedgerRow {
+  status: ThreadStatus;
+  statusReason: string | null;
+  tier: number;
+  isTierSet: boolean;
+  metadata: Record<string, Json>;
+  headId: string | null;
+  head: number | null;
+  current: number | null;
+  progress: string;
+  lastRevision: number;
+  entryCounts: number[];
+}
+
+export interface SnapshotRow {
+  nsKey: number;
+  ns: string;
+  id: string;
+  parentId: string | null;
+  revision: number | null;
+  createdAt: string;
+  /** Whether it has the place that is reserved for the empty snapshot. */
+  isFirst: boolean;
+  /** Hex. */
+  digest: string;
+  /** Base64. */
+  body: string;
+}
+
+/** A snapshot to read. With no id, its namespace's head. */
+export interface Target {
+  nsKey: number;
+  id: string | null;
+  withBody: boolean;
+  withWrites: boolean;
+}
+
+export interface ReadRequest {
+  targets: Target[];
+  /** What the caller has cached, which is not sent again if it still holds. */
+  stamp?: number;
+  epoch?: number;
+  anchorId?: number;
+  anchor?: string;
+  revisions?: number[];
+  alsoRevisions?: number[];
+}
+
+export interface FoundThread {
+  thread: ThreadRow;
+  claim: ClaimRow | null;
+  knowsItems: boolean;
+  /** Null when the request's stamp is still the thread's. */
+  ledger: LedgerRow | null;
+  snapshots: SnapshotRow[];
+  writes: { nsKey: number; id: string; body: string }[];
+  revisions: (Spans & { id: number; tier: number })[] | null;
+  entries: [field: number, number: number, value: unknown][] | null;
+}
+
+export type ReadReply = (FoundThread | { thread?: undefined; isDeleted: boolean }) & { itemPacks: string[] };
+
+/** One thread's part of a commit: JSON as `handoff_save` takes it, and the bytes that its rows point into. */
+export interface Change {
+  rowId: string;
+  json: string;
+  bytes: Buffer[];
+  byteCount: number;
+}
+
+export type Outcome =
+  | { outcome: "saved"; key: number }
+  | { outcome: "busy"; holder: string; expiresAt: string }
+  | { outcome: "stale" | "locked" | "lost" };
+
+function buildStatements(schema: string) {
+  const [name, given] = [sql.identifier(schema), sql.placeholder];
+  return {
+    read: template<{ id: string; request: string; known: string }>(sql`
+      select ${name}.handoff_read(${given("id")}, ${given("request")}::text::jsonb, ${given("known")}::text::int4multirange) as part`),
+    save: template<{ changes: string; bytes: Buffer; waitMs: number }>(sql`
+      select ${name}.handoff_save(${given("changes")}::text::jsonb, ${given("bytes")}, ${given("waitMs")})::text as outcome`),
+  };
+}
+
+const statements = new WeakMap<Tables, ReturnType<typeof buildStatements>>();
+
+function statementsOf({ tables, schema }: Session): ReturnType<typeof buildStatements> {
+  const built = statements.get(tables) ?? buildStatements(schema);
+  statements.set(tables, built);
+  return built;
+}
+
+/** `known` is a multirange of the items that need not be sent. */
+export async function readThread(
+  session: Session,
+  rowId: string,
+  request: ReadRequest,
+  known = "{}",
+): Promise<ReadReply> {
+  const statement = statementsOf(session).read({ id: rowId, request: toSqlJson(request), known });
+  const [header, ...itemPacks] = (await session.query<{ part: string }>(statement)).map((row) => row.part);
+  return { ...JSON.parse(header as string), itemPacks };
+}
+
+/** With `waitMs` 0, a thread that another transaction has locked is skipped. */
+export function saveStatement(session: Session, changes: Change[], waitMs: number): Built {
+  const json = `[${changes.map((change) => change.json).join(",")}]`;
+  return statementsOf(session).save({ changes: json, bytes: Buffer.concat(changes.flatMap((c) => c.bytes)), waitMs });
+}
+
+export function outcomesIn(rows: { outcome: string }[]): Outcome[] {
+  return rows.map((row) => JSON.parse(row.outcome));
+}
+
+/** Saves within a transaction that has locked the thread, if it exists. */
+export async function saveLocked(session: Session, change: Change): Promise<Outcome> {
+  return outcomesIn(await session.query(saveStatement(session, [change], 2000)))[0] as Outcome;
+}
+
+/** Every writer does this first. Gives the thread's key, or undefined if there is no such thread. */
+export async function lockThread(session: Session, rowId: string): Promise<number | undefined> {
+  const [row] = await session.query<{ key: number | string }>(
+    sql`select key from ${session.tables.threads} where thread_id = ${rowId} for update`,
+  );
+  return row && Number(row.key);
+}
+
+/** The key of a thread, as a subquery. */
+export function keyOfThread({ tables }: Session, threadId: string): SQL {
+  return sql`(select key from ${tables.threads} where thread_id = ${threadId})`;
+}

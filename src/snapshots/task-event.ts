@@ -1,0 +1,83 @@
+import { inspect } from "node:util";
+import { ERROR, INTERRUPT, type PendingWrite, RESUME, SCHEDULED } from "@langchain/langgraph-checkpoint";
+import { isPlainObject, toSqlText, truncate } from "../codec/text.js";
+import type { TaskEvent } from "../handoffs/events.js";
+import type { Wait } from "../handoffs/progress.js";
+import { readUpdate, type Update } from "../handoffs/reducer.js";
+import { isHandoffState } from "../handoffs/sheet.js";
+import { isCallPath, slotOf } from "./routing.js";
+
+const MAX_DESCRIPTION = 1000;
+/** Written beside an error that a node's error handler takes over. */
+const ERROR_HANDLED = "__error_source_node__";
+const NOT_OUTPUT = new Set([ERROR, INTERRUPT, SCHEDULED]);
+
+export interface TaskWrites {
+  ns: string;
+  checkpointId: string;
+  taskId: string;
+  path: string;
+  writes: PendingWrite[];
+}
+
+function describe(value: unknown): string {
+  if (typeof value === "string") return value;
+  try {
+    return JSON.stringify(value) ?? "";
+  } catch {
+    return inspect(value, { breakLength: Number.POSITIVE_INFINITY, maxStringLength: MAX_DESCRIPTION });
+  }
+}
+
+function waitOf(source: Wait["source"], id: string, redacted: string, text: string | undefined): Wait {
+  const description = toSqlText(truncate(text?.trim() ? text : redacted, MAX_DESCRIPTION));
+  return { key: toSqlText(truncate(`${source}:${id}`, MAX_DESCRIPTION)), description, source, redacted };
+}
+
+function waitsIn({ writes, taskId, path }: TaskWrites, showsText: boolean): Wait[] {
+  const isHandled = isCallPath(path) || writes.some(([channel]) => channel === ERROR_HANDLED);
+  const slot = slotOf(path);
+  return writes.flatMap(([channel, value]) => {
+    if (channel === INTERRUPT) {
+      return [value].flat().map((given) => {
+        const { id, value: question } = (given ?? {}) as { id?: unknown; value?: unknown };
+        const text = showsText ? describe(question) : undefined;
+        return waitOf("interrupt", typeof id === "string" ? id : taskId, "An interrupt is waiting for an answer", text);
+      });
+    }
+    if (channel !== ERROR || isHandled) return [];
+    const { name = "Error", message = value } = (value ?? {}) as { name?: unknown; message?: unknown };
+    const text = showsText ? `${describe(name)}: ${describe(message)}` : undefined;
+    return [waitOf("error", typeof slot === "string" ? slot : taskId, "A node failed", text)];
+  });
+}
+
+function updatesIn(writes: PendingWrite[], handoffChannels: ReadonlySet<string>): Map<string, Update[]> {
+  const updates = new Map<string, Update[]>();
+  for (const [channel, written] of writes) {
+    if (!handoffChannels.has(channel) && !isHandoffState(written)) continue;
+    const isOverwrite = typeof written === "object" && written !== null && "__overwrite__" in written;
+    // An Overwrite skips the reducer, so it shows once its snapshot does.
+    if (isOverwrite || (isPlainObject(written) && written.type === "__overwrite__")) continue;
+    updates.set(channel, [...(updates.get(channel) ?? []), readUpdate(written)]);
+  }
+  return updates;
+}
+
+/** What a task's writes mean for the handoff. Without `showsText`, an interrupt's or error's text is left out. */
+export function taskEventOf(task: TaskWrites, handoffChannels: ReadonlySet<string>, showsText: boolean): TaskEvent {
+  const { ns, checkpointId, taskId, path, writes } = task;
+  const channels = writes.map(([channel]) => channel);
+  return {
+    kind: "task",
+    ns,
+    checkpointId,
+    taskId,
+    path,
+    slot: slotOf(path),
+    hasWritten: channels.some((channel) => !NOT_OUTPUT.has(channel)),
+    isFinished: channels.some((channel) => !NOT_OUTPUT.has(channel) && channel !== RESUME),
+    waits: ns === "" ? waitsIn(task, showsText) : [],
+    updates: updatesIn(writes, handoffChannels),
+  };
+}

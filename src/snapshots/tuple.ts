@@ -1,0 +1,80 @@
+import {
+  type Checkpoint,
+  type CheckpointMetadata,
+  type CheckpointPendingWrite,
+  type CheckpointTuple,
+  maxChannelVersion,
+  TASKS,
+} from "@langchain/langgraph-checkpoint";
+import { restore, revive } from "../codec/restore.js";
+import { setOwn } from "../codec/text.js";
+import { entriesOf } from "../codec/tree.js";
+import type { Context } from "../context.js";
+import { type Ledger, sheetIn } from "../handoffs/ledger.js";
+import { stateOf } from "../handoffs/sheet.js";
+import { configOf, snapshotKey } from "./address.js";
+import { checkpointVersionOf, pendingWritesOf, type StoredWrite } from "./body.js";
+import { type Fetched, fetchSnapshots } from "./fetch.js";
+import { type Snapshot, ThreadMemory } from "./memory.js";
+
+export function storedWritesOf(fetched: Fetched | undefined, nsKey: number, id: string): StoredWrite[] {
+  return pendingWritesOf(fetched?.writes.get(snapshotKey(nsKey, id))?.flat() ?? []);
+}
+
+export async function decodeWrites({ codec }: Context, stored: StoredWrite[]): Promise<CheckpointPendingWrite[]> {
+  const writes: CheckpointPendingWrite[] = [];
+  for (const [taskId, channel, tree] of stored) writes.push([taskId, channel, await codec.decode(tree)]);
+  return writes;
+}
+
+/** See `Progress.settled`. */
+function settleWrites(writes: CheckpointPendingWrite[], { progress, revisions }: Ledger): void {
+  const { settled, channel } = progress;
+  for (const write of writes) {
+    if (write[1] === channel && settled?.taskIds.includes(write[0]))
+      write[2] = stateOf(sheetIn(revisions.get(settled.revision)));
+  }
+}
+
+/** Before format 4, a checkpoint's `Send`s were its parent's writes. */
+async function addLegacySends(context: Context, threadId: string, snapshot: Snapshot, checkpoint: Checkpoint) {
+  const { nsKey, parentId, body } = snapshot;
+  if (parentId === null || !((checkpointVersionOf(body) as number) < 4) || TASKS in checkpoint.channel_values) return;
+  const target = { nsKey, id: parentId, withBody: false, withWrites: true };
+  const fetched = await fetchSnapshots(context, new ThreadMemory(threadId), [target], context.db);
+  const stored = storedWritesOf(fetched, nsKey, parentId).filter(([, channel]) => channel === TASKS);
+  const versions = Object.values(checkpoint.channel_versions);
+  checkpoint.channel_values[TASKS] = (await decodeWrites(context, stored)).map(([, , send]) => send);
+  checkpoint.channel_versions[TASKS] = versions.length > 0 ? maxChannelVersion(...versions) : 1;
+}
+
+/** A tuple of objects that are the caller's own. `ledger` is the thread's as of the same read. */
+export async function tupleOf(
+  context: Context,
+  threadId: string,
+  snapshot: Snapshot,
+  fetched: Fetched,
+  ledger: Ledger,
+): Promise<CheckpointTuple> {
+  const { ns, nsKey, id, parentId, body } = snapshot;
+  const values: Record<string, unknown> = {};
+  for (const [channel, tree] of entriesOf(body.values)) setOwn(values, channel, await context.codec.decode(tree));
+  if (body.handoffChannel !== null) setOwn(values, body.handoffChannel, stateOf(sheetIn(snapshot.revision)));
+  const checkpoint = {
+    ...(restore(body.header) as object),
+    id,
+    channel_values: values,
+    channel_versions: restore(body.versions),
+    versions_seen: restore(body.seen),
+  } as Checkpoint;
+  await addLegacySends(context, threadId, snapshot, checkpoint);
+  const pendingWrites = await decodeWrites(context, storedWritesOf(fetched, nsKey, id));
+  if (ns === "" && id === ledger.headId) settleWrites(pendingWrites, ledger);
+  return {
+    config: configOf(threadId, ns, id),
+    checkpoint,
+    metadata: (await revive(body.metadata)) as CheckpointMetadata,
+    parentConfig: parentId === null ? undefined : configOf(threadId, ns, parentId),
+    pendingWrites,
+  };
+}

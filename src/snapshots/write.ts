@@ -1,0 +1,120 @@
+import type { Context } from "../context.js";
+import type { Session } from "../db/database.js";
+import { claimLost, type HandoffError, threadBusy } from "../errors.js";
+import { snapshotKey } from "./address.js";
+import type { WritesCall } from "./body.js";
+import type { Committer, Waiting } from "./committer.js";
+import { fetchSnapshots } from "./fetch.js";
+import type { Snapshot, ThreadMemory } from "./memory.js";
+import { type Looked, Plan } from "./plan.js";
+import { type Save, showsWaitText } from "./saves.js";
+import { lockThread, type Outcome, saveLocked, type Target } from "./store.js";
+import { taskEventOf } from "./task-event.js";
+
+const NOTHING_LOOKED: Looked = new Map();
+
+/** Whether the saves can be planned with no read. The database still checks that `memory` is current. */
+function isKnown(memory: ThreadMemory, saves: Save[]): boolean {
+  if (memory.stored === undefined) return false;
+  const coming = new Set<string>();
+  return saves.every((save) => {
+    if (!memory.stored) return save.checkpointId === null || save.run !== undefined;
+    if (save.kind === "writes") return true;
+    coming.add(snapshotKey(save.nsKey, save.id));
+    if (save.checkpointId === null) return save.ns !== "" || memory.stored.ledger.headId === null;
+    const parentKey = snapshotKey(save.nsKey, save.checkpointId);
+    return memory.recent.has(parentKey) || coming.has(parentKey);
+  });
+}
+
+function targetsOf(saves: Save[]): Target[] {
+  const targets = new Map<string, Target>();
+  const want = (nsKey: number, id: string | null, withWrites: boolean): void => {
+    const key = id === null ? "head" : snapshotKey(nsKey, id);
+    if (withWrites || !targets.has(key)) targets.set(key, { nsKey, id, withBody: true, withWrites });
+  };
+  for (const save of saves) {
+    // Reading what a save follows on is what lets it share those items.
+    if (save.checkpointId !== null || save.ns === "") want(save.nsKey, save.checkpointId, false);
+    if (save.kind === "put") want(save.nsKey, save.id, save.ns === "");
+  }
+  return [...targets.values()];
+}
+
+/** Writes that another process made ahead of a snapshot count for its handoff just as our own do. */
+async function adoptEarlyWrites(
+  context: Context,
+  memory: ThreadMemory,
+  id: string,
+  rows: WritesCall[][],
+): Promise<void> {
+  const known = memory.early.get(id);
+  if (known?.rows === rows.length) return;
+  const events = known?.events.filter((event) => event.ns !== "") ?? [];
+  for (const { taskId, path, writes: stored } of rows.flat()) {
+    const writes = await Promise.all(
+      stored.map(async ([channel, tree]): Promise<[string, unknown]> => [channel, await context.codec.decode(tree)]),
+    );
+    const task = { ns: "", checkpointId: id, taskId, path, writes };
+    events.push(taskEventOf(task, context.handoffChannels, showsWaitText(context)));
+  }
+  memory.early = new Map(memory.early).set(id, { events, rows: rows.length });
+}
+
+async function planAfresh(context: Context, memory: ThreadMemory, saves: Save[], session?: Session): Promise<Plan> {
+  memory.items.rollBack();
+  const targets = targetsOf(saves);
+  const fetched = await fetchSnapshots(context, memory, targets, session);
+  const looked = new Map<string, Snapshot | null>();
+  for (const { nsKey, id } of targets) if (id !== null) looked.set(snapshotKey(nsKey, id), null);
+  for (const snapshot of fetched?.snapshots ?? []) {
+    looked.set(snapshotKey(snapshot.nsKey, snapshot.id), snapshot);
+    memory.remember(snapshot);
+  }
+  for (const { id, withWrites } of targets) {
+    const rows = withWrites && id !== null ? fetched?.writes.get(snapshotKey(0, id)) : undefined;
+    if (rows && !looked.get(snapshotKey(0, id as string))) await adoptEarlyWrites(context, memory, id as string, rows);
+  }
+  return new Plan(context, memory, saves, looked);
+}
+
+/** Whether the plan is done with. Throws if the thread's claim refused it. */
+function isFinal(plan: Plan, outcome: Outcome | undefined, threadId: string): boolean {
+  if (outcome?.outcome === "lost") throw claimLost(threadId);
+  if (outcome?.outcome === "busy") throw threadBusy(threadId, outcome.holder, new Date(outcome.expiresAt));
+  if (outcome?.outcome === "saved") plan.commit(outcome.key);
+  return outcome === undefined || outcome.outcome === "saved";
+}
+
+/**
+ * Commits one thread's saves, and returns those that were refused. They are planned on the cache, which makes a save
+ * one round trip; if that was out of date, on a fresh read; and if another writer wins again, under the thread's lock.
+ */
+export async function writeSaves(
+  context: Context,
+  committer: Committer,
+  memory: ThreadMemory,
+  saves: Save[],
+  waiting: Waiting,
+): Promise<ReadonlyMap<Save, HandoffError>> {
+  const submit = async (plan: Plan): Promise<boolean> => {
+    return isFinal(plan, plan.change && (await committer.submit(plan.change, waiting)), memory.threadId);
+  };
+  try {
+    const cached = isKnown(memory, saves) ? new Plan(context, memory, saves, NOTHING_LOOKED) : undefined;
+    if (cached?.refusals.size === 0 && (await submit(cached))) return cached.refusals;
+    const fresh = await planAfresh(context, memory, saves);
+    if (await submit(fresh)) return fresh.refusals;
+    for (;;) {
+      const [plan, outcome] = await context.db.transaction(async (session) => {
+        await lockThread(session, context.stagedAs ?? memory.threadId);
+        const locked = await planAfresh(context, memory, saves, session);
+        return [locked, locked.change && (await saveLocked(session, locked.change))] as const;
+      }, waiting);
+      // It can be stale only if the thread was created at this very moment.
+      if (isFinal(plan, outcome, memory.threadId)) return plan.refusals;
+    }
+  } finally {
+    memory.items.rollBack();
+  }
+}

@@ -1,0 +1,118 @@
+import { type SQL, sql } from "drizzle-orm";
+import { isPlainObject } from "../codec/text.js";
+import type { Session } from "../db/database.js";
+import { allOf, arrayOf, jsonb } from "../db/statement.js";
+import { invalidInput } from "../errors.js";
+import type { Gap } from "../handoffs/gaps.js";
+import {
+  type Handoff,
+  type Json,
+  type PrivacyTier,
+  type RunState,
+  type ThreadStatus,
+  tierRank,
+} from "../handoffs/model.js";
+import { choiceOf, clearanceOf, integerOf, nameOf } from "../input.js";
+
+const STATUSES: ThreadStatus[] = ["open", "blocked", "closed", "abandoned"];
+const RUN_STATES: RunState[] = ["running", "crashed", "interrupted", "failed", "pending", "idle"];
+const MAX_PAGE = 1000;
+
+/** A row of `current_handoffs`. A public reader gets no metadata, claim holder or node names, which are not screened. */
+export interface ThreadSummary {
+  threadId: string;
+  /** Null for a thread that has no snapshot yet. */
+  checkpointId: string | null;
+  status: ThreadStatus;
+  runState: RunState;
+  claimedBy: string | null;
+  nextNodes: string[];
+  metadata: Record<string, Json>;
+  updatedAt: Date;
+  gaps: Gap[];
+  handoff: Handoff;
+}
+
+export interface ListThreadsOptions {
+  status?: ThreadStatus | ThreadStatus[];
+  runState?: RunState | RunState[];
+  project?: string;
+  /** Matches threads whose metadata contains this. */
+  metadata?: Record<string, Json>;
+  /** Default: 50. At most 1,000. */
+  limit?: number;
+  /** From the page before. */
+  cursor?: string;
+  clearance?: PrivacyTier;
+}
+
+export interface ThreadPage {
+  /** The most recently started first. */
+  threads: ThreadSummary[];
+  /** Undefined on the last page. */
+  cursor: string | undefined;
+}
+
+/** Threads that the clearance may see and that meet a condition on `handoff_current`, newest first. */
+export async function selectThreads(
+  session: Session,
+  where: SQL,
+  clearance: PrivacyTier,
+  limit: number,
+): Promise<{ key: number; summary: ThreadSummary }[]> {
+  const isPublic = clearance === "public-safe";
+  const rows = await session.query<ThreadSummary & { key: number }>(sql`
+    select thread as key, thread_id as "threadId", checkpoint_id as "checkpointId", status, run_state as "runState",
+      claimed_by as "claimedBy", to_jsonb(next_nodes) as "nextNodes", metadata, updated_at as "updatedAt", gaps,
+      json_build_object('focus', focus, 'summary', summary, 'project', project, 'branch', branch,
+        'completed', completed, 'decisions', decisions, 'evidence', evidence,
+        'blockers', ${isPublic ? sql`redacted_blockers` : sql`blockers`}, 'nextSteps', next_steps,
+        'reopenTriggers', reopen_triggers, 'memoryIds', memory_ids, 'privacyTier', privacy_tier,
+        'dedupeKey', dedupe_key) as handoff
+    from ${sql.identifier(session.schema)}.handoff_current
+    where tier <= ${tierRank(clearance)} and ${where} order by thread desc limit ${limit}`);
+  return rows.map(({ key, ...summary }) => {
+    return { key, summary: isPublic ? { ...summary, claimedBy: null, nextNodes: [], metadata: {} } : summary };
+  });
+}
+
+function oneOf(column: SQL, values: string[]): SQL {
+  return values.length === 1 ? sql`${column} = ${values[0]}` : sql`${column} = any(${arrayOf("text", values)})`;
+}
+
+/** `run_state` depends on the clock, so it has no index. The columns that it is made from do. */
+function runStateCondition(states: RunState[]): SQL {
+  const ofHead = states.filter((state) => state !== "running" && state !== "crashed");
+  const indexed = [
+    ...(ofHead.length > 0 ? [oneOf(sql`head_run_state`, ofHead)] : []),
+    ...(ofHead.length < states.length ? [sql`claim_is_run`] : []),
+  ];
+  return states.length === 0 ? sql`false` : sql`(${sql.join(indexed, sql` or `)}) and ${oneOf(sql`run_state`, states)}`;
+}
+
+export async function listThreads(session: Session, options: ListThreadsOptions): Promise<ThreadPage> {
+  const { status, runState, project, metadata, cursor } = options;
+  const limit = integerOf(options.limit ?? 50, "limit", 1, MAX_PAGE);
+  const clearance = clearanceOf(options.clearance);
+  if (metadata !== undefined && !isPlainObject(metadata)) throw invalidInput("metadata must be an object.");
+  if (metadata !== undefined && clearance === "public-safe")
+    throw invalidInput("A public reader cannot filter by metadata.");
+  if (cursor !== undefined && !/^\d{1,15}$/.test(cursor)) throw invalidInput("cursor must come from an earlier page.");
+  const where = allOf(
+    status !== undefined &&
+      oneOf(
+        sql`status`,
+        [status].flat().map((one) => choiceOf(one, "status", STATUSES)),
+      ),
+    runState !== undefined && runStateCondition([runState].flat().map((one) => choiceOf(one, "runState", RUN_STATES))),
+    project !== undefined && sql`project = ${nameOf(project, "project")}`,
+    metadata !== undefined && sql`metadata @> ${jsonb(metadata)}`,
+    cursor !== undefined && sql`thread < ${cursor}::int8 and ledger_thread < ${cursor}::int8`,
+  );
+  const rows = await selectThreads(session, where, clearance, limit + 1);
+  const page = rows.slice(0, limit);
+  return {
+    threads: page.map(({ summary }) => summary),
+    cursor: rows.length > limit ? String(page.at(-1)?.key) : undefined,
+  };
+}

@@ -1,0 +1,32 @@
+export type HandoffWarningCode =
+  | "THREAD_FORKED"
+  | "DERIVE_FAILED"
+  | "PRIVACY_RAISED"
+  | "HANDOFF_GAPS"
+  | "RECOVERY_FAILED"
+  | "HEAD_DIFFERS"
+  | "THREADS_NOT_IMPORTED";
+
+/** Something that did not stop a save, but that someone should know. It holds no state and no secret. */
+export interface HandoffWarning {
+  code: HandoffWarningCode;
+  message: string;
+  threadId?: string;
+}
+
+export type Warn = (warning: HandoffWarning) => void;
+
+function emit({ code, message }: HandoffWarning): void {
+  process.emitWarning(message, { type: "HandoffWarning", code });
+}
+
+/** A handler that fails must not fail the save that it is told about. */
+export function warnThrough(handler: Warn = emit): Warn {
+  return (warning) => {
+    try {
+      Promise.resolve(handler(warning)).catch(() => emit(warning));
+    } catch {
+      emit(warning);
+    }
+  };
+}
