@@ -1,6 +1,6 @@
 import { types } from "node:util";
 import { HandoffError } from "../errors.js";
-import { messageToData, messageTypeOf } from "./messages.js";
+import { type MessageType, messageToData, messageTypeOf } from "./messages.js";
 import { dataProperties, tagBuiltIn } from "./tags.js";
 import { truncate } from "./text.js";
 import {
@@ -16,12 +16,14 @@ import {
   type Tree,
   taggedOf,
 } from "./tree.js";
+import { matchesWitness, witnessOf } from "./witness.js";
 
 type Previous = Tree | undefined;
 
 interface Walk {
   ancestors: object[];
   channels: Node | undefined;
+  capture(value: object, previous: Previous): Tree;
 }
 
 const UNDEFINED = taggedOf("undefined", null);
@@ -117,9 +119,21 @@ function captureTagged(tag: string, data: unknown, previous: Previous, walk: Wal
   return payload === expected ? (previous as Node) : taggedOf(tag, payload);
 }
 
+function captureMessage(message: object, type: MessageType, previous: Previous, walk: Walk): Node {
+  const node = captureTagged(type.tag, messageToData(message, type), previous, walk);
+  const payload = node.children[0];
+  const fields = isKind(payload, "list") ? payload.children[0] : payload;
+  node.witness = witnessOf(
+    message,
+    (key) => (isKind(fields, "record") ? childAt(fields, key) : undefined),
+    walk.capture,
+  );
+  return node;
+}
+
 function captureInstance(value: object, previous: Previous, walk: Walk): Tree {
   const messageType = messageTypeOf(value);
-  if (messageType) return captureTagged(messageType.tag, messageToData(value, messageType), previous, walk);
+  if (messageType) return captureMessage(value, messageType, previous, walk);
   const builtIn = tagBuiltIn(value);
   if (builtIn) return captureTagged(builtIn[0], builtIn[1], previous, walk);
   if (types.isPromise(value)) throw new Unstorable("is a Promise. Await it first");
@@ -161,13 +175,26 @@ function captureObject(value: object, previous: Previous, walk: Walk): Tree {
   return tree;
 }
 
+function isSameMessage(value: object, previous: Previous, walk: Walk): boolean {
+  if (!(previous instanceof Node && previous.witness)) return false;
+  const depth = walk.ancestors.length;
+  try {
+    return matchesWitness(value, previous.witness, walk.capture);
+  } catch {
+    // Taking it apart will meet the same fault, and name its path.
+    walk.ancestors.length = depth;
+    return false;
+  }
+}
+
 function captureAny(value: unknown, previous: Previous, walk: Walk): Tree {
   switch (typeof value) {
     case "string":
       if (value.length < LONG_TEXT) return value;
       return isKind(previous, "text") && previous.label === value ? previous : new Node("text", value, NONE, NONE);
     case "object":
-      return value === null ? null : captureObject(value, previous, walk);
+      if (value === null) return null;
+      return isSameMessage(value, previous, walk) ? (previous as Node) : captureObject(value, previous, walk);
     case "number":
       if (Object.is(value, -0)) return captureTagged("number", "-0", previous, walk);
       return Number.isFinite(value) ? value : captureTagged("number", String(value), previous, walk);
@@ -196,8 +223,9 @@ function describePath(name: string, path: (string | number)[]): string {
  * counterpart in `previous` is compared with the channel of that name in `channels`.
  */
 export function capture(value: unknown, name: string, previous?: Tree, channels?: Node): Tree {
+  const walk: Walk = { ancestors: [], channels, capture: (part, before) => captureAny(part, before, walk) };
   try {
-    return captureAny(value, previous, { ancestors: [], channels });
+    return captureAny(value, previous, walk);
   } catch (error) {
     if (error instanceof Unstorable) {
       const path = describePath(name, error.path.slice(0, error.keep));

@@ -1,4 +1,4 @@
-import { hash } from "node:crypto";
+import { createHash, type Hash, hash } from "node:crypto";
 import { Node, type Tree } from "./tree.js";
 
 /** A canonical text up to this long stands for itself; a longer one is replaced by its hash. */
@@ -23,10 +23,26 @@ function shorten(text: string): string {
   return text.length > MAX_INLINE ? `#${hash("sha256", text, "base64")}` : text;
 }
 
+/** From this length a list's hash is resumed, rather than started again, when the list has only grown. */
+const LONG_LIST = 64;
+/** By a long list's first entry: the entries when it was last hashed, and the hash after them. */
+const hashedLists = new WeakMap<Node, { children: readonly Tree[]; state: Hash }>();
+
+function fingerprintLongList({ children }: Node, first: Node): string {
+  const known = hashedLists.get(first);
+  const resumed = known?.children.every((child, index) => child === children[index]) ? known : undefined;
+  const rest = children.slice(resumed?.children.length).map((child) => `,${fingerprint(child)}`);
+  const state = resumed?.state.update(rest.join("")) ?? createHash("sha256").update(`[${rest.join("").slice(1)}`);
+  hashedLists.set(first, { children, state });
+  return `#${state.copy().update("]").digest("base64")}`;
+}
+
 /** A short text that is equal for equal values, whatever their key order or stored layout. */
 export function fingerprint(tree: Tree): string {
   if (!(tree instanceof Node)) return shorten(JSON.stringify(tree));
-  tree.fingerprint ??= shorten(canonicalText(tree));
+  if (tree.fingerprint !== undefined) return tree.fingerprint;
+  const first = tree.kind === "list" && tree.children.length >= LONG_LIST ? tree.children[0] : undefined;
+  tree.fingerprint = first instanceof Node ? fingerprintLongList(tree, first) : shorten(canonicalText(tree));
   return tree.fingerprint;
 }
 

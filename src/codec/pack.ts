@@ -1,6 +1,6 @@
 import { crc32 } from "node:zlib";
 import { type ItemTable, referenceTo } from "./item-table.js";
-import { LONG_TEXT, NONE, Node, type Tree } from "./tree.js";
+import { LONG_TEXT, NONE, Node, type Run, type Tree } from "./tree.js";
 
 // None of these sizes is part of the format: a reader follows references wherever the cuts fell.
 
@@ -13,6 +13,8 @@ const MIN_CHUNK = 128;
 const MEAN_GAP = 384;
 /** A reference weighs more than its length, which keeps a chunk of references to about 20 of them. */
 const REFERENCE_WEIGHT = 24;
+/** More parts than this get a level of items above them. */
+const MAX_LOOSE_PARTS = 8;
 /** Long text is cut into pieces of this length, so that appending to it stores only its end again. */
 const TEXT_PIECE = 16_000;
 
@@ -25,35 +27,24 @@ function joinOf(parts: string[]): string {
 }
 
 /**
- * Stores runs of entries as items. An entry's own hash decides whether a run ends there, so an insertion or a
- * removal changes the runs around it and no others. Returns their references, and the entries after the last run.
+ * Whether a run that has reached `weight` ends at this entry. The entry's own hash decides, so an insertion or a
+ * removal changes the runs around it and no others.
  */
-function cutRuns(
-  entries: string[],
-  hashAt: (index: number) => number,
-  wrap: (run: string[]) => string,
-  items: ItemTable,
-): { runs: string[]; rest: string[] } {
-  const runs: string[] = [];
-  let start = 0;
-  let weight = 0;
-  for (let index = 0; index < entries.length; index++) {
-    const entryWeight = weightOf(entries[index] as string);
-    weight += entryWeight;
-    if (weight >= MAX_CHUNK || (weight >= MIN_CHUNK && hashAt(index) % MEAN_GAP < entryWeight)) {
-      runs.push(referenceTo(items.idOfJson(wrap(entries.slice(start, index + 1)))));
-      start = index + 1;
-      weight = 0;
-    }
-  }
-  return { runs, rest: entries.slice(start) };
+function endsRun(weight: number, entry: string, hashed: string): boolean {
+  return weight >= MAX_CHUNK || (weight >= MIN_CHUNK && crc32(hashed) % MEAN_GAP < weightOf(entry));
 }
 
 /** Joins parts under as many levels of items as it takes to keep the top one short. */
 function joinParts(parts: string[], tail: string[], items: ItemTable): string {
-  if (parts.length * REFERENCE_WEIGHT <= MEAN_GAP) return joinOf([...parts, ...tail]);
-  const { runs, rest } = cutRuns(parts, (index) => crc32(parts[index] as string), joinOf, items);
-  return joinParts(runs, [...rest, ...tail], items);
+  if (parts.length <= MAX_LOOSE_PARTS) return joinOf([...parts, ...tail]);
+  const runs: string[] = [];
+  let start = 0;
+  parts.forEach((part, index) => {
+    if (!endsRun((index + 1 - start) * REFERENCE_WEIGHT, part, part)) return;
+    runs.push(referenceTo(items.idOfJson(joinOf(parts.slice(start, index + 1)))));
+    start = index + 1;
+  });
+  return joinParts(runs, [...parts.slice(start), ...tail], items);
 }
 
 function packText(node: Node, items: ItemTable): string {
@@ -70,26 +61,68 @@ function packText(node: Node, items: ItemTable): string {
   return joinParts(parts, start < text.length ? [JSON.stringify(text.slice(start))] : [], items);
 }
 
+function entryAt({ kind, keys, children }: Node, index: number, items: ItemTable): string {
+  const value = pack(children[index] as Tree, items);
+  if (kind === "list") return value;
+  const key = keys[index] as string;
+  return `${JSON.stringify(key.startsWith("$") ? `$${key}` : key)}:${value}`;
+}
+
+/** The stored run that begins at this entry, if all of its entries are still here. It spares packing them again. */
+function knownRunAt(node: Node, start: number, items: ItemTable): Run | undefined {
+  const first = node.children[start];
+  const run = first instanceof Node ? first.run : undefined;
+  if (run?.packedFor !== items.token) return undefined;
+  const isSame = (child: Tree, at: number): boolean =>
+    child === node.children[start + at] && run.keys[at] === node.keys[start + at];
+  return run.children.every(isSame) ? run : undefined;
+}
+
+/** The entries, if they are few and short enough to stand together. */
+function wholeEntries(node: Node, items: ItemTable): string[] | undefined {
+  const entries: string[] = [];
+  for (let index = 0, weight = 0; index < node.children.length; index++) {
+    entries.push(entryAt(node, index, items));
+    weight += weightOf(entries[index] as string);
+    if (weight > MAX_CHUNK) return undefined;
+  }
+  return entries;
+}
+
 function packEntries(node: Node, items: ItemTable): string {
   const { keys, children } = node;
-  const isList = node.kind === "list";
-  const entries = children.map((child, index) => {
-    if (isList) return pack(child, items);
-    const key = keys[index] as string;
-    return `${JSON.stringify(key.startsWith("$") ? `$${key}` : key)}:${pack(child, items)}`;
-  });
-  const wrap = (run: string[]): string => (isList ? `[${run.join(",")}]` : `{${run.join(",")}}`);
-  if (entries.reduce((sum, entry) => sum + weightOf(entry), 0) <= MAX_CHUNK) return wrap(entries);
+  const wrap = (entries: string[]): string =>
+    node.kind === "list" ? `[${entries.join(",")}]` : `{${entries.join(",")}}`;
+  const whole = wholeEntries(node, items);
+  if (whole) return wrap(whole);
 
-  // A record is cut by its keys, so that a new value does not move a cut.
-  const hashAt = (index: number): number => {
-    const child = children[index];
-    if (!isList || !(child instanceof Node)) return crc32((isList ? entries : keys)[index] as string);
-    if (child.packedHash < 0) child.packedHash = crc32(child.packed) >>> 2;
-    return child.packedHash;
-  };
-  const { runs, rest } = cutRuns(entries, hashAt, wrap, items);
-  return joinParts(runs, rest.length > 0 ? [wrap(rest)] : [], items);
+  const runs: string[] = [];
+  let entries: string[] = [];
+  for (let end = 0, weight = 0; end < children.length; ) {
+    const known = entries.length === 0 ? knownRunAt(node, end, items) : undefined;
+    if (known) {
+      runs.push(known.reference);
+      end += known.children.length;
+      continue;
+    }
+    const entry = entryAt(node, end++, items);
+    const start = end - entries.push(entry);
+    weight += weightOf(entry);
+    // A record is cut by its keys, so that a new value does not move a cut.
+    if (!endsRun(weight, entry, keys[end - 1] ?? entry)) continue;
+    const [first, reference] = [children[start], referenceTo(items.idOfJson(wrap(entries)))];
+    if (first instanceof Node) {
+      first.run = {
+        keys: keys.slice(start, end),
+        children: children.slice(start, end),
+        reference,
+        packedFor: items.token,
+      };
+    }
+    runs.push(reference);
+    [entries, weight] = [[], 0];
+  }
+  return joinParts(runs, entries.length > 0 ? [wrap(entries)] : [], items);
 }
 
 /** A node's JSON, with its large parts moved into `items`. */
@@ -106,7 +139,6 @@ export function pack(tree: Tree, items: ItemTable): string {
     const json = packRoot(tree, items);
     tree.packed = json.length < MIN_ITEM ? json : referenceTo(items.idOfJson(json));
     tree.packedFor = items.token;
-    tree.packedHash = -1;
   }
   return tree.packed;
 }

@@ -12,6 +12,14 @@ export const MAX_DEPTH = 400;
 
 export const NONE: readonly never[] = [];
 
+/** Consecutive entries of a list or record that are stored as one item of the table whose token is `packedFor`. */
+export interface Run {
+  keys: readonly string[];
+  children: readonly Tree[];
+  reference: string;
+  packedFor: object;
+}
+
 export class Node {
   /** Roughly the value's length as JSON. */
   readonly size: number;
@@ -21,10 +29,13 @@ export class Node {
   /** Whether a LangChain object inside needs the asynchronous loader. */
   readonly needsLoader: boolean;
   fingerprint: string | undefined = undefined;
+  /** For a message: see `witness.ts`. */
+  witness: unknown[] | undefined = undefined;
+  /** For an entry that begins a stored run of its list or record: that run. */
+  run: Run | undefined = undefined;
   /** The stored form. It names items, so it holds only for the item table whose `token` is `packedFor`. */
   packed = "";
   packedFor: object | undefined = undefined;
-  packedHash = -1;
 
   constructor(
     readonly kind: "list" | "record" | "text" | "tagged",
