@@ -81,6 +81,25 @@ CREATE TABLE "__schema__"."handoff_revisions" (
 	CONSTRAINT "handoff_revisions_pk" PRIMARY KEY("thread","id")
 );
 --> statement-breakpoint
+CREATE TABLE "__schema__"."handoff_runs" (
+	"thread" bigint PRIMARY KEY NOT NULL,
+	"token" text NOT NULL,
+	"start_seq" integer NOT NULL,
+	"start_head_id" text COLLATE "C",
+	"settings" text NOT NULL,
+	"input" "bytea",
+	"begun" text DEFAULT '{}' NOT NULL,
+	"recoveries" integer DEFAULT 0 NOT NULL,
+	"recovered_seq" integer,
+	"recovered_mark" text
+);
+--> statement-breakpoint
+CREATE TABLE "__schema__"."handoff_signals" (
+	"id_hash" "bytea" PRIMARY KEY NOT NULL,
+	"received_at" timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+	"delivered_through" bigint DEFAULT 0
+);
+--> statement-breakpoint
 CREATE TABLE "__schema__"."handoff_snapshots" (
 	"thread" bigint NOT NULL,
 	"ns_key" bigint NOT NULL,
@@ -101,6 +120,13 @@ CREATE TABLE "__schema__"."handoff_snapshots" (
 	"refs" integer[],
 	"body" "bytea" NOT NULL,
 	CONSTRAINT "handoff_snapshots_pk" PRIMARY KEY("thread","checkpoint_id","ns_key")
+);
+--> statement-breakpoint
+CREATE TABLE "__schema__"."handoff_spent_triggers" (
+	"thread" bigint NOT NULL,
+	"due_at" timestamp with time zone NOT NULL,
+	"id" text NOT NULL,
+	CONSTRAINT "handoff_spent_triggers_pk" PRIMARY KEY("thread","id","due_at")
 );
 --> statement-breakpoint
 CREATE TABLE "__schema__"."handoff_threads" (
@@ -152,6 +178,7 @@ CREATE INDEX "handoff_ledgers_by_status" ON "__schema__"."handoff_ledgers" USING
 CREATE INDEX "handoff_ledgers_by_project" ON "__schema__"."handoff_ledgers" USING btree ("project","thread") WHERE project is not null;--> statement-breakpoint
 CREATE INDEX "handoff_ledgers_by_dedupe_key" ON "__schema__"."handoff_ledgers" USING btree ("dedupe_key","thread");--> statement-breakpoint
 CREATE INDEX "handoff_ledgers_by_metadata" ON "__schema__"."handoff_ledgers" USING gin ("metadata" jsonb_path_ops) WITH (fastupdate=false);--> statement-breakpoint
+CREATE INDEX "handoff_signals_by_time" ON "__schema__"."handoff_signals" USING btree ("received_at");--> statement-breakpoint
 CREATE INDEX "handoff_snapshots_in_order" ON "__schema__"."handoff_snapshots" USING btree ("thread","ns_key","seq") WHERE seq >= 0;--> statement-breakpoint
 CREATE INDEX "handoff_snapshots_out_of_order" ON "__schema__"."handoff_snapshots" USING btree ("thread","sort_id","seq") WHERE sort_id is not null;--> statement-breakpoint
 CREATE UNIQUE INDEX "handoff_threads_by_id" ON "__schema__"."handoff_threads" USING btree ("thread_id");--> statement-breakpoint

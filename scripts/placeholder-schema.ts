@@ -12,5 +12,8 @@ export const {
   revisions,
   entries,
   blockers,
+  runs,
+  signals,
+  spentTriggers,
   journal,
 } = defineTables(PLACEHOLDER_SCHEMA);

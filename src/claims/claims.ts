@@ -1,5 +1,145 @@
+import { randomUUID } from "node:crypto";
 import type { Context } from "../context.js";
+import { claimLost, threadBusy } from "../errors.js";
+import { idOf, integerOf, nameOf, textOf, threadIdOf } from "../input.js";
+import { CLAIM_KEY, claimValue } from "../snapshots/address.js";
+import type { ClaimRow } from "../snapshots/store.js";
+import { editThread, readLedger, type ThreadEdit } from "../threads/edit.js";
+import { clearClaim, extendClaim, forgetRun, leaseMsOf, setClaim } from "./store.js";
 
+const DEFAULT_LEASE_MS = 30 * 60_000;
+export const MAX_LEASE_MS = 365 * 24 * 60 * 60_000;
+const MAX_TOKEN_BYTES = 200;
+
+export interface Claim {
+  /** Proves the claim. An agent's name does not, since replicas share one. */
+  token: string;
+  /** By the database's clock. */
+  expiresAt: Date;
+  /** Names the thread and carries the token into `invoke`, `stream` or `updateState`. */
+  config: { configurable: { thread_id: string } & Record<string, string> };
+}
+
+export interface AcquireOptions {
+  agent: string;
+  /** Default: 30 minutes. */
+  leaseMs?: number | undefined;
+}
+
+export interface RenewOptions {
+  token: string;
+  /** Default: the claim's own. */
+  leaseMs?: number | undefined;
+}
+
+export interface ReassignOptions extends RenewOptions {
+  /** The agent that takes over. */
+  to: string;
+  /** What it should know. It goes in the journal. */
+  note?: string | undefined;
+}
+
+function claimOf(threadId: string, token: string, expiresAt: Date): Claim {
+  const configurable = { thread_id: threadId, [CLAIM_KEY]: claimValue(threadId, token) };
+  return { token, expiresAt, config: { configurable } };
+}
+
+function tokenIn(options: { token: string } | undefined): string {
+  return idOf(options?.token, "token", MAX_TOKEN_BYTES);
+}
+
+function leaseIn(options: { leaseMs?: number | undefined }): number | undefined {
+  return options.leaseMs === undefined ? undefined : integerOf(options.leaseMs, "leaseMs", 1, MAX_LEASE_MS);
+}
+
+/** Gives a locked thread to an agent. A crashed run that held it is no longer recovered. */
+async function grant({ session, key, draft }: ThreadEdit, agent: string, leaseMs: number): Promise<Claim> {
+  const token = randomUUID();
+  await forgetRun(session, key);
+  return claimOf(draft.threadId, token, await setClaim(session, key, { token, agent, leaseMs, isRun: false }));
+}
+
+/** The claim of a locked thread, whose holder is then the author of the edit. */
+function heldClaim({ claim, draft }: ThreadEdit, token: string): ClaimRow {
+  if (claim?.token !== token) throw claimLost(draft.threadId);
+  draft.agent = claim.agent;
+  return claim;
+}
+
+/** What a journal entry adds about the expired claim that a new one replaces. */
+export function takeoverNote(expired: ClaimRow | null): string {
+  if (!expired) return "";
+  return `, in place of ${expired.isRun ? "a crashed run" : "the expired claim"} of ${expired.agent}`;
+}
+
+async function acquire(context: Context, threadId: string, options: AcquireOptions, mayRenew: boolean): Promise<Claim> {
+  const agent = nameOf(options?.agent, "agent");
+  const leaseMs = leaseIn(options);
+  return editThread(context, threadId, { agent, create: "thread" }, async (edit) => {
+    const { claim, draft, session } = edit;
+    if (mayRenew && claim?.agent === agent && !claim.isRun) {
+      return claimOf(threadId, claim.token, (await extendClaim(session, threadId, claim.token, leaseMs)) as Date);
+    }
+    if (claim?.isLive) throw threadBusy(threadId, claim.agent, new Date(claim.expiresAt));
+    draft.note({ type: "lifecycle", text: `Claimed by ${agent}${takeoverNote(claim)}` });
+    return grant(edit, agent, leaseMs ?? DEFAULT_LEASE_MS);
+  });
+}
+
+/** As `acquire`, but renews a claim of the same name. For the command line, which keeps no token between calls. */
+export async function acquireOrRenew(context: Context, threadId: string, options: AcquireOptions): Promise<Claim> {
+  return acquire(context, threadIdOf(threadId), options, true);
+}
+
+/** The claim that an agent holds on a thread, expired or not. A runner's claim is never found by name. */
+export async function findClaim(context: Context, threadId: string, agent: string): Promise<Claim | undefined> {
+  const [id, name] = [threadIdOf(threadId), nameOf(agent, "agent")];
+  const claim = (await readLedger(context.db, id))?.claim;
+  return claim?.agent === name && !claim.isRun ? claimOf(id, claim.token, new Date(claim.expiresAt)) : undefined;
+}
+
+/** `saver.claims`: one owner per thread. Anyone may still read a claimed thread, and send it a handoff patch. */
 export class Claims {
-  constructor(protected readonly context: Context) {}
+  readonly #context: Context;
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  /**
+   * Claims a thread, creating it if it is unknown. While the lease lives, only saves that carry the token are accepted.
+   * Rejects with `THREAD_BUSY` if the thread is claimed, even under the same name.
+   */
+  async acquire(threadId: string | number, options: AcquireOptions): Promise<Claim> {
+    return acquire(this.#context, threadIdOf(threadId), options, false);
+  }
+
+  /** Starts the lease again, even one that has run out. Rejects with `CLAIM_LOST` if the thread was taken since. */
+  async renew(threadId: string | number, options: RenewOptions): Promise<Claim> {
+    const [id, token] = [threadIdOf(threadId), tokenIn(options)];
+    const expiresAt = await extendClaim(this.#context.db, id, token, leaseIn(options));
+    if (!expiresAt) throw claimLost(id);
+    return claimOf(id, token, expiresAt);
+  }
+
+  /** Ends a claim, after this saver's saves to the thread. Rejects with `CLAIM_LOST` if it had already ended. */
+  async release(threadId: string | number, options: { token: string }): Promise<void> {
+    const [id, token] = [threadIdOf(threadId), tokenIn(options)];
+    await editThread(this.#context, id, {}, async (edit) => {
+      edit.draft.note({ type: "lifecycle", text: `Released by ${heldClaim(edit, token).agent}` });
+      await clearClaim(edit.session, edit.key, token);
+    });
+  }
+
+  /** Passes a claim to another agent, with no moment between owners. Returns the new claim; the old token is void. */
+  async reassign(threadId: string | number, options: ReassignOptions): Promise<Claim> {
+    const [id, token] = [threadIdOf(threadId), tokenIn(options)];
+    const to = nameOf(options.to, "to");
+    const note = options.note === undefined ? "" : `: ${textOf(options.note, "note")}`;
+    const leaseMs = leaseIn(options);
+    return editThread(this.#context, id, {}, async (edit) => {
+      edit.draft.note({ type: "lifecycle", text: `Reassigned from ${heldClaim(edit, token).agent} to ${to}${note}` });
+      return grant(edit, to, leaseMs ?? (await leaseMsOf(edit.session, edit.key)));
+    });
+  }
 }

@@ -1,1 +1,1 @@
-export {};
+export type { Claim } from "./claims.js";

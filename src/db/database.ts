@@ -24,6 +24,8 @@ export interface AppTransaction {
 export interface RequestOptions {
   /** For work that may keep the server busy, and so the connection silent, for minutes. */
   isSlow?: boolean;
+  /** For a heartbeat: it takes the next free connection, ahead of the requests that wait for one. */
+  isUrgent?: boolean;
   /** When the caller began to wait, by `performance.now()`. Retrying ends `retryForMs` after it. */
   since?: number;
   /** The spans that a retry is reported on. By default, the active one. */
@@ -59,7 +61,7 @@ export class Database implements Session {
   async query<Row>(statement: Statement, options: RequestOptions = {}): Promise<Row[]> {
     const { sql: text, params } = build(statement);
     await this.#ready();
-    return (await this.#retry((silenceMs) => this.driver.query(text, params, silenceMs), options)) as Row[];
+    return (await this.#retry((ms) => this.driver.query(text, params, ms, options.isUrgent), options)) as Row[];
   }
 
   /**

@@ -8,7 +8,7 @@ export interface Connection {
 /** What a server's pool and the embedded database have in common. Neither retries. */
 export interface Driver {
   /** `silenceMs` is how long a connection may pass no bytes before it counts as lost. */
-  query(text: string, params: unknown[], silenceMs: number): Promise<Row[]>;
+  query(text: string, params: unknown[], silenceMs: number, isUrgent?: boolean): Promise<Row[]>;
   transaction<T>(work: (connection: Connection) => Promise<T>, silenceMs: number): Promise<T>;
   /** Closes only what the driver opened itself. */
   close(): Promise<void>;

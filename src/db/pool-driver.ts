@@ -40,6 +40,8 @@ function untilSilent<T>(request: Promise<T>, client: pg.PoolClient, silenceMs: n
   });
 }
 
+type Taker = (error: Error | undefined, client: pg.PoolClient | undefined) => void;
+
 /** A checked-out client. Once it has failed in a way that leaves it in doubt, it does not go back to the pool. */
 class Lease implements Connection {
   #isBroken = false;
@@ -70,16 +72,20 @@ class Lease implements Connection {
     await this.query("rollback").catch(this.#onError);
   }
 
-  release(): void {
+  /** Gives a sound client to `next`, if there is one, rather than to the pool. */
+  release(next: Taker | undefined): void {
     if (this.#isBroken) {
       // A polite goodbye on a silent connection would never be answered, and would keep the process alive.
       socketOf(this.client)?.destroy();
     } else this.client.off("error", this.#onError);
-    this.client.release(this.#isBroken);
+    if (next && !this.#isBroken) next(undefined, this.client);
+    else this.client.release(this.#isBroken);
   }
 }
 
 export class PoolDriver implements Driver {
+  readonly #urgent = new Set<Taker>();
+
   constructor(
     private readonly pool: pg.Pool,
     private readonly isOwn = false,
@@ -92,12 +98,12 @@ export class PoolDriver implements Driver {
     return new PoolDriver(new pg.Pool(options), true);
   }
 
-  async query(text: string, params: unknown[], silenceMs: number): Promise<Row[]> {
-    const lease = await this.#checkOut(silenceMs);
+  async query(text: string, params: unknown[], silenceMs: number, isUrgent = false): Promise<Row[]> {
+    const lease = await this.#checkOut(silenceMs, isUrgent);
     try {
       return await lease.query(text, params);
     } finally {
-      lease.release();
+      this.#checkIn(lease);
     }
   }
 
@@ -112,7 +118,7 @@ export class PoolDriver implements Driver {
       await lease.rollBack();
       throw error;
     } finally {
-      lease.release();
+      this.#checkIn(lease);
     }
   }
 
@@ -120,20 +126,26 @@ export class PoolDriver implements Driver {
     if (this.isOwn) await this.pool.end();
   }
 
-  #checkOut(silenceMs: number): Promise<Lease> {
+  #checkIn(lease: Lease): void {
+    lease.release(this.#urgent.values().next().value);
+  }
+
+  #checkOut(silenceMs: number, isUrgent = false): Promise<Lease> {
     return new Promise((resolve, reject) => {
-      let isLate = false;
+      let isSettled = false;
       const timer = setTimeout(() => {
-        isLate = true;
-        reject(new DatabaseFailure("no connection became available", "ETIMEDOUT", true));
+        onClient(new DatabaseFailure("no connection became available", "ETIMEDOUT", true), undefined);
       }, silenceMs);
       // The callback form, so that the client has its error listener before any other event can reach it.
-      const onClient = (error: Error | undefined, client: pg.PoolClient | undefined): void => {
+      const onClient: Taker = (error, client) => {
         clearTimeout(timer);
+        this.#urgent.delete(onClient);
         if (!client) reject(failureOf(error));
-        else if (isLate) client.release();
+        else if (isSettled) client.release();
         else resolve(new Lease(client, silenceMs));
+        isSettled = true;
       };
+      if (isUrgent) this.#urgent.add(onClient);
       try {
         this.pool.connect(onClient);
       } catch (error) {

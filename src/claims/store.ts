@@ -1,0 +1,98 @@
+import { type SQL, sql } from "drizzle-orm";
+import type { Database, Session } from "../db/database.js";
+import { arrayOf } from "../db/statement.js";
+
+export interface Lease {
+  token: string;
+  agent: string;
+  leaseMs: number;
+  isRun: boolean;
+}
+
+/** Leases go by the database's clock alone. */
+function fromNow(milliseconds: SQL): SQL {
+  return sql`clock_timestamp() + ${milliseconds} * interval '1 millisecond'`;
+}
+
+/** Replaces the claim of a locked thread, and returns when the new one ends. */
+export async function setClaim(session: Session, key: number, lease: Lease): Promise<Date> {
+  const [row] = await session.query<{ expires_at: Date }>(sql`
+    update ${session.tables.threads} set claim_token = ${lease.token}, claim_agent = ${lease.agent},
+      claim_lease_ms = ${lease.leaseMs}, claim_is_run = ${lease.isRun},
+      claim_expires_at = ${fromNow(sql`${lease.leaseMs}::int8`)}
+    where key = ${key} returning claim_expires_at as expires_at`);
+  return (row as { expires_at: Date }).expires_at;
+}
+
+/** The lease of a locked thread's claim. */
+export async function leaseMsOf(session: Session, key: number): Promise<number> {
+  const [row] = await session.query<{ ms: number }>(
+    sql`select claim_lease_ms as ms from ${session.tables.threads} where key = ${key}`,
+  );
+  return Number(row?.ms);
+}
+
+/** Starts a claim's lease again. Undefined if the token is not the thread's. */
+export async function extendClaim(
+  session: Session,
+  threadId: string,
+  token: string,
+  leaseMs: number | undefined,
+): Promise<Date | undefined> {
+  const length = sql`coalesce(${leaseMs ?? null}::int8, claim_lease_ms)`;
+  const [row] = await session.query<{ expires_at: Date }>(sql`
+    update ${session.tables.threads} set claim_lease_ms = ${length}, claim_expires_at = ${fromNow(length)}
+    where thread_id = ${threadId} and claim_token = ${token} returning claim_expires_at as expires_at`);
+  return row?.expires_at;
+}
+
+/** Ends a claim and forgets its run, if the token is still the thread's. */
+export async function clearClaim(session: Session, key: number, token: string): Promise<void> {
+  await session.query(sql`
+    with cleared as (
+      update ${session.tables.threads} set
+        claim_token = null, claim_agent = null, claim_expires_at = null, claim_lease_ms = null, claim_is_run = false
+      where key = ${key} and claim_token = ${token} returning key)
+    delete from ${session.tables.runs} where thread in (select key from cleared)`);
+}
+
+/** Ends a run's lease now, so that it counts as crashed without the wait. */
+export async function expireClaim(session: Session, key: number, token: string): Promise<void> {
+  await session.query(sql`
+    update ${session.tables.threads} set claim_expires_at = clock_timestamp()
+    where key = ${key} and claim_token = ${token}`);
+}
+
+export type Pulse = "renewed" | "locked" | "lost" | "deleted";
+
+/** Renews many claims in one statement, which waits for no lock and for no other request's turn at the pool. */
+export async function renewAll(db: Database, claims: { key: number; token: string }[]): Promise<Map<string, Pulse>> {
+  const { threads } = db.tables;
+  const [keys, tokens] = [claims.map(({ key }) => key), claims.map(({ token }) => token)];
+  const statement = sql`
+    with given as (select * from unnest(${arrayOf("int8", keys)}, ${arrayOf("text", tokens)}) as given(key, token)),
+    renewed as (
+      update ${threads} set claim_expires_at = ${fromNow(sql`claim_lease_ms`)}
+      where key = any(array(
+        select t.key from ${threads} t join given on given.key = t.key and given.token = t.claim_token
+        for update of t skip locked))
+      returning claim_token as token)
+    select given.token, case
+      when given.token in (select token from renewed) then 'renewed'
+      when t.key is null then 'deleted'
+      when t.claim_token = given.token then 'locked'
+      else 'lost' end as pulse
+    from given left join ${threads} t on t.key = given.key`;
+  const rows = await db.query<{ token: string; pulse: Pulse }>(statement, { isUrgent: true });
+  return new Map(rows.map(({ token, pulse }) => [token, pulse]));
+}
+
+export async function isClaimLive(session: Session, threadId: string): Promise<boolean> {
+  const rows = await session.query(sql`
+    select 1 from ${session.tables.threads} where thread_id = ${threadId} and claim_expires_at > clock_timestamp()`);
+  return rows.length > 0;
+}
+
+export async function forgetRun(session: Session, key: number): Promise<void> {
+  await session.query(sql`delete from ${session.tables.runs} where thread = ${key}`);
+}
