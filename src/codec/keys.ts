@@ -7,6 +7,11 @@ export interface EncryptionOptions {
   keys: Record<string, Uint8Array>;
   /** The id of the key that new threads get. */
   current: string;
+  /**
+   * Lets the saver read and continue threads that are not sealed yet, which stay unsealed until `threads.reseal()`
+   * has run. Remove it then: while it is set, whoever can write to the database can pass off plain rows as a thread.
+   */
+  allowUnsealed?: boolean;
 }
 
 /** A thread's data key as it is stored. */
@@ -74,9 +79,10 @@ export class DataKey {
 /** The app's keys, which wrap and unwrap data keys. */
 export class Keyring {
   readonly current: string;
+  readonly allowsUnsealed: boolean;
   readonly #keys = new Map<string, Buffer>();
 
-  constructor({ keys, current }: EncryptionOptions) {
+  constructor({ keys, current, allowUnsealed = false }: EncryptionOptions) {
     for (const [id, key] of Object.entries(keys ?? {})) {
       if (id === "" || !isSqlText(id)) throw invalidInput("Each id in encryption.keys must be plain, non-empty text.");
       if (!ArrayBuffer.isView(key) || key.byteLength !== KEY_BYTES) {
@@ -85,7 +91,9 @@ export class Keyring {
       this.#keys.set(id, Buffer.from(key));
     }
     if (!this.#keys.has(current)) throw invalidInput("encryption.current must be the id of one of encryption.keys.");
+    if (typeof allowUnsealed !== "boolean") throw invalidInput("encryption.allowUnsealed must be true or false.");
     this.current = current;
+    this.allowsUnsealed = allowUnsealed;
   }
 
   wrap(dataKey: DataKey, threadId: string): WrappedKey {
@@ -125,10 +133,10 @@ export function dataKeyOf(
     if (!keyring) throw missingKey(thread.threadId, thread.wrappedKey.keyId);
     return keyring.unwrap(thread.wrappedKey, thread.threadId);
   }
-  if (!keyring || !thread.hasContent) return undefined;
+  if (!keyring || keyring.allowsUnsealed || !thread.hasContent) return undefined;
   throw new HandoffError(
     "WRONG_KEY",
     `Thread ${JSON.stringify(thread.threadId)} is not sealed, and this saver reads only sealed threads. ` +
-      "Run saver.threads.reseal() to encrypt it.",
+      "Run saver.threads.reseal() to encrypt it, and set encryption.allowUnsealed until that is done.",
   );
 }
