@@ -4,6 +4,13 @@ import { type Sheet, triggersOf } from "./sheet.js";
 /** What a weak handoff lacks. */
 export type Gap = "no-focus" | "no-evidence" | "no-next-step" | "no-reopen-trigger";
 
+const LACKS: Record<Gap, string> = {
+  "no-focus": "no focus",
+  "no-evidence": "no evidence for its completed work",
+  "no-next-step": "no next step",
+  "no-reopen-trigger": "no reopen trigger",
+};
+
 export function gapsOf(sheet: Sheet, status: ThreadStatus): Gap[] {
   const { focus, completed, evidence, nextSteps } = sheet.fields;
   const gaps: Gap[] = [];
@@ -12,4 +19,9 @@ export function gapsOf(sheet: Sheet, status: ThreadStatus): Gap[] {
   if (nextSteps.size === 0 && (status === "open" || status === "blocked")) gaps.push("no-next-step");
   if (status === "closed" && triggersOf(sheet).length === 0) gaps.push("no-reopen-trigger");
   return gaps;
+}
+
+/** As in "The handoff has ...". */
+export function describeGaps(gaps: Gap[]): string {
+  return gaps.map((gap) => LACKS[gap]).join(", and ");
 }

@@ -1,11 +1,13 @@
 import type { Context } from "../context.js";
 import type { AppTransaction } from "../db/database.js";
-import { clearanceOf, integerOf, nameOf, threadIdOf } from "../input.js";
+import { clearanceOf, integerOf, nameOf, textOf, threadIdOf } from "../input.js";
 import { editThread } from "../threads/edit.js";
-import { currentHandoffOf } from "./ledger.js";
+import { getBrief } from "./brief.js";
+import { currentHandoffOf, sheetIn } from "./ledger.js";
 import type { Handoff, HandoffPatch, PrivacyTier } from "./model.js";
 import { parsePatch } from "./patch.js";
-import { getHandoff, getHistory, type HandoffRevision } from "./read.js";
+import { type FoundHandoff, findHandoff, getHandoff, getHistory, type HandoffRevision } from "./read.js";
+import { acceptanceOf } from "./transfer.js";
 
 export interface ReadOptions {
   /** The reader's tier. A thread above it looks absent. Default: "private", which sees everything. */
@@ -29,6 +31,11 @@ export interface HistoryOptions extends ReadOptions {
   limit?: number;
   /** Only revisions before this one. */
   before?: number;
+}
+
+export interface BriefOptions extends ReadOptions {
+  /** Default: 4,000. At least 200. */
+  maxChars?: number;
 }
 
 /** `saver.handoffs`: reading and editing handoffs from outside a graph. */
@@ -65,5 +72,29 @@ export class Handoffs {
       before: options.before === undefined ? undefined : integerOf(options.before, "before", 1),
       limit: integerOf(options.limit ?? Number.MAX_SAFE_INTEGER, "limit", 1),
     });
+  }
+
+  /** Records that `owner`, who must be the one that the blocker was transferred to, has taken it on. */
+  async accept(threadId: string | number, key: string, options: { owner: string }): Promise<Handoff> {
+    const id = threadIdOf(threadId);
+    const blockerKey = textOf(key, "key");
+    const owner = nameOf(options?.owner, "owner");
+    return editThread(this.#context, id, { agent: owner }, ({ draft }) => {
+      draft.edit({ patch: acceptanceOf(sheetIn(draft.ledger.current), blockerKey, owner) });
+      return currentHandoffOf(draft.ledger, id);
+    });
+  }
+
+  /** The thread that started last among those with this dedupe key that the clearance may see. */
+  async find(dedupeKey: string, options: ReadOptions = {}): Promise<FoundHandoff | undefined> {
+    return findHandoff(this.#context, textOf(dedupeKey, "dedupeKey"), clearanceOf(options.clearance));
+  }
+
+  /**
+   * Markdown from which a fresh agent or a person can take the next step. What does not fit in `maxChars` is counted
+   * at its end. Undefined if there is no such thread.
+   */
+  async brief(threadId: string | number, options: BriefOptions = {}): Promise<string | undefined> {
+    return getBrief(this.#context, threadIdOf(threadId), options);
   }
 }

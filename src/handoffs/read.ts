@@ -3,10 +3,11 @@ import { checkpointIdOf } from "../snapshots/address.js";
 import { ledgerFrom, revisionsOf } from "../snapshots/fetch.js";
 import { readThread } from "../snapshots/store.js";
 import { importIfAbsent } from "../threads/edit.js";
+import { selectThreads, type ThreadSummary } from "../threads/list.js";
 import { currentHandoffOf, handoffOf, type Ledger, sheetIn } from "./ledger.js";
 import { type Handoff, mostPrivate, type PrivacyTier, tierRank } from "./model.js";
 import type { Revision } from "./revision.js";
-import { listRevisions, revisionOfSnapshot } from "./store.js";
+import { hasDedupeKey, listRevisions, olderThreadIds, revisionOfSnapshot } from "./store.js";
 
 /** The current handoff as it was after one change. It leaves out interrupts and errors, which the journal has. */
 export interface HandoffRevision extends Handoff {
@@ -17,6 +18,12 @@ export interface HandoffRevision extends Handoff {
   agent: string | null;
   /** The thread's head at the time. */
   checkpointId: string | null;
+}
+
+/** The newest thread with a dedupe key. */
+export interface FoundHandoff extends ThreadSummary {
+  /** The older threads with that key, newest first. */
+  olderThreadIds: string[];
 }
 
 /** Undefined for a thread above the clearance, just as for one that does not exist. */
@@ -72,4 +79,14 @@ export async function getHistory(
     const handoff = handoffOf(revision.sheet, threadId, tier);
     return [{ ...handoff, revision: id, createdAt: created_at, agent, checkpointId: checkpoint_id }];
   });
+}
+
+export async function findHandoff(
+  { db }: Context,
+  dedupeKey: string,
+  clearance: PrivacyTier,
+): Promise<FoundHandoff | undefined> {
+  const [newest] = await selectThreads(db, hasDedupeKey(dedupeKey), clearance, 1);
+  if (!newest) return undefined;
+  return { ...newest.summary, olderThreadIds: await olderThreadIds(db, dedupeKey, newest.key, tierRank(clearance)) };
 }

@@ -1,4 +1,4 @@
-import { sql } from "drizzle-orm";
+import { type SQL, sql } from "drizzle-orm";
 import type { Session } from "../db/database.js";
 import { allOf } from "../db/statement.js";
 import { keyOfThread } from "../snapshots/store.js";
@@ -33,4 +33,22 @@ export async function revisionOfSnapshot(
     select revision from ${session.tables.snapshots}
     where thread = ${keyOfThread(session, threadId)} and checkpoint_id = ${checkpointId} order by ns_key limit 1`);
   return row;
+}
+
+/** The ids of the threads with this dedupe key that started before the thread `key`, newest first. */
+export async function olderThreadIds(session: Session, dedupeKey: string, key: number, maxTier: number) {
+  const { ledgers, threads } = session.tables;
+  const rows = await session.query<{ thread_id: string }>(sql`
+    select t.thread_id from ${ledgers} l join ${threads} t on t.key = l.thread
+    where l.dedupe_key = ${dedupeKey} and l.thread < ${key}::int8 and l.tier <= ${maxTier} and not t.is_staged
+    order by l.thread desc`);
+  return rows.map((row) => row.thread_id);
+}
+
+export function hasDedupeKey(dedupeKey: string): SQL {
+  return sql`dedupe_key = ${dedupeKey}`;
+}
+
+export function hasThreadId(threadId: string): SQL {
+  return sql`thread_id = ${threadId}`;
 }

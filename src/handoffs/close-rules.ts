@@ -1,0 +1,58 @@
+import { truncate } from "../codec/text.js";
+import type { ClaimRow } from "../snapshots/store.js";
+import { type Ledger, sheetIn } from "./ledger.js";
+import { nextNodesOf, runStateOf, waitsOf } from "./progress.js";
+import { blockersOf } from "./sheet.js";
+
+const MAX_QUOTED = 200;
+
+/** Who asks to close a thread. */
+export interface Closer {
+  token: string | undefined;
+  /** A node of the thread's own run, whose nodes are due only because it is running. */
+  isOwnRun: boolean;
+}
+
+export function quoted(text: string): string {
+  return JSON.stringify(truncate(text, MAX_QUOTED));
+}
+
+/** An interrupt's or an error's own text may be graph state, so it stays out of these. */
+function blockerReasons(ledger: Ledger): string[] {
+  const declared = blockersOf(sheetIn(ledger.current)).flatMap((blocker) => {
+    const key = blocker.key === blocker.description ? "" : ` (key ${quoted(blocker.key)})`;
+    const named = `${quoted(blocker.description)}${key}`;
+    if (blocker.locality === "thread-local") return [`The blocker ${named} is thread-local. Resolve or transfer it.`];
+    if (blocker.locality !== "transferred" || blocker.accepted) return [];
+    return [`${quoted(blocker.owner)} has not accepted the transfer ${named}. They do so with handoffs.accept().`];
+  });
+  const derived = waitsOf(ledger.progress).map(({ key, source, redacted }) => {
+    return `${redacted} (key ${quoted(key)}). ${source === "interrupt" ? "Answer it" : "Resume the run"}.`;
+  });
+  return [...declared, ...derived];
+}
+
+function runReasons({ progress }: Ledger, claim: ClaimRow | null, { token, isOwnRun }: Closer): string[] {
+  const isHolder = claim !== null && claim.token === token;
+  if (isOwnRun && (isHolder || !claim?.isLive)) return [];
+  if (claim?.isRun) {
+    const agent = quoted(claim.agent);
+    if (!claim.isLive) return [`A run by ${agent} crashed. Recover it with runner.recover().`];
+    return isHolder ? [] : [`It is running under the claim of ${agent}. Wait for the run to end.`];
+  }
+  const reasons: string[] = [];
+  if (claim?.isLive && !isHolder) {
+    const until = new Date(claim.expiresAt).toISOString();
+    reasons.push(`It is claimed by ${quoted(claim.agent)} until ${until}. Wait, or pass the claim's token.`);
+  }
+  if (!isOwnRun && runStateOf(progress) === "pending") {
+    const nodes = [...new Set(nextNodesOf(progress))].map(quoted).join(", ");
+    reasons.push(`A run is pending${nodes && `, with ${nodes} due`}. Let it finish, or resume it.`);
+  }
+  return reasons;
+}
+
+/** All that holds a thread open apart from its required checks, each with what to do about it. */
+export function reasonsToStayOpen(ledger: Ledger, claim: ClaimRow | null, closer: Closer): string[] {
+  return [...blockerReasons(ledger), ...runReasons(ledger, claim, closer)];
+}
