@@ -149,6 +149,7 @@ CREATE TABLE "__schema__"."handoff_threads" (
 	"seq" integer DEFAULT 0 NOT NULL,
 	"next_item" integer DEFAULT 1 NOT NULL,
 	"head_id" text COLLATE "C",
+	"greatest_id" text COLLATE "C",
 	"run_state" text DEFAULT 'idle' NOT NULL,
 	"next_nodes" text[],
 	"progress" text DEFAULT '{}' NOT NULL
@@ -183,4 +184,5 @@ CREATE INDEX "handoff_snapshots_in_order" ON "__schema__"."handoff_snapshots" US
 CREATE INDEX "handoff_snapshots_out_of_order" ON "__schema__"."handoff_snapshots" USING btree ("thread","sort_id","seq") WHERE sort_id is not null;--> statement-breakpoint
 CREATE UNIQUE INDEX "handoff_threads_by_id" ON "__schema__"."handoff_threads" USING btree ("thread_id");--> statement-breakpoint
 CREATE INDEX "handoff_threads_by_run_state" ON "__schema__"."handoff_threads" USING btree ("run_state","key") WHERE run_state <> 'idle';--> statement-breakpoint
+CREATE INDEX "handoff_threads_staged" ON "__schema__"."handoff_threads" USING btree ("key") WHERE is_staged;--> statement-breakpoint
 CREATE INDEX "handoff_threads_with_runs" ON "__schema__"."handoff_threads" USING btree ("key") WHERE claim_is_run;

@@ -63,21 +63,89 @@ BEGIN
 END
 $$;
 --> statement-breakpoint
+-- Whether the snapshots that a client assumed to be new are, and have the rows of early writes that it knew of.
+CREATE FUNCTION "__schema__".handoff_assumptions_hold(thread_key bigint, assumed jsonb) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+  a record;
+BEGIN
+  FOR a IN SELECT * FROM jsonb_to_recordset(assumed) AS given(ns_key bigint, id text, writes integer) LOOP
+    IF EXISTS (SELECT FROM handoff_snapshots WHERE thread = thread_key AND checkpoint_id = a.id AND ns_key = a.ns_key)
+      OR a.ns_key = 0 AND a.writes <> (
+        SELECT count(*) FROM handoff_writes WHERE thread = thread_key AND checkpoint_id = a.id AND ns_key = 0)
+    THEN
+      RETURN false;
+    END IF;
+  END LOOP;
+  RETURN true;
+END
+$$;
+--> statement-breakpoint
+-- Locks a thread for a change that is not the common case, creating it or voiding an expired claim as needed. Gives
+-- NULL if the change may be applied, else its outcome.
+CREATE FUNCTION "__schema__".handoff_admit(c "__schema__".handoff_threads, change jsonb, waits boolean) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+  planned_on bigint := change->>'planned_on';
+  t record;
+  is_void boolean;
+BEGIN
+  IF planned_on = 0 AND c.claim_token IS NULL THEN
+    INSERT INTO handoff_threads (thread_id, is_staged, epoch, stamp) VALUES (c.thread_id, c.is_staged, c.epoch, 0)
+    ON CONFLICT (thread_id) DO NOTHING;
+  END IF;
+  IF waits THEN
+    SELECT key, stamp, claim_token, claim_agent, claim_expires_at INTO t
+    FROM handoff_threads WHERE thread_id = c.thread_id FOR UPDATE;
+  ELSE
+    SELECT key, stamp, claim_token, claim_agent, claim_expires_at INTO t
+    FROM handoff_threads WHERE thread_id = c.thread_id FOR UPDATE SKIP LOCKED;
+  END IF;
+  IF NOT FOUND THEN
+    RETURN jsonb_build_object('outcome', CASE
+      WHEN NOT waits THEN 'locked' WHEN planned_on = 0 AND c.claim_token IS NOT NULL THEN 'lost' ELSE 'stale' END);
+  END IF;
+
+  is_void := change ? 'is_fenced' AND c.claim_token IS NULL AND t.claim_token IS NOT NULL;
+  IF t.stamp = c.stamp THEN
+    -- An earlier attempt was committed, and its reply was lost.
+    RETURN jsonb_build_object('outcome', 'saved', 'key', t.key);
+  ELSIF c.claim_token IS NOT NULL AND c.claim_token IS DISTINCT FROM t.claim_token THEN
+    RETURN jsonb_build_object('outcome', 'lost');
+  ELSIF is_void AND t.claim_expires_at > clock_timestamp() THEN
+    RETURN jsonb_build_object('outcome', 'busy', 'holder', t.claim_agent, 'expiresAt', t.claim_expires_at);
+  ELSIF t.stamp <> planned_on OR change ? 'assumed' AND NOT handoff_assumptions_hold(t.key, change->'assumed') THEN
+    RETURN jsonb_build_object('outcome', 'stale');
+  ELSIF is_void THEN
+    UPDATE handoff_threads SET
+      claim_token = NULL, claim_agent = NULL, claim_expires_at = NULL, claim_lease_ms = NULL, claim_is_run = false
+    WHERE key = t.key;
+  END IF;
+  RETURN NULL;
+END
+$$;
+--> statement-breakpoint
 -- Applies each change that was planned on its thread's present stamp and that the thread's claim allows. Gives one
--- outcome for each: a refusal is not an error, so it does not undo the others. Rows name their bytes in `bytes` by
--- `start` and `length`. With `wait_ms` 0, a thread that another transaction has locked is skipped.
-CREATE FUNCTION "__schema__".handoff_save(changes jsonb, bytes bytea, wait_ms integer) RETURNS SETOF jsonb
+-- outcome for each: a refusal is not an error, so it does not undo the others. A change has the thread's new columns
+-- and lists of new rows, which name their part of `bytes` by `start` and `length`. With `wait_ms` 0, a thread that
+-- another transaction has locked is skipped. An ordinary step takes one statement for each table.
+CREATE FUNCTION "__schema__".handoff_save(changes jsonb, bytes bytea, wait_ms integer) RETURNS text
 LANGUAGE plpgsql
-SET search_path = "__schema__", pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
-SET plan_cache_mode = force_generic_plan SET lock_timeout = '500ms'
+SET search_path = "__schema__", pg_temp SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
+SET lock_timeout = '500ms'
 AS $$
 DECLARE
+  outcomes jsonb := '[]';
   change jsonb;
-  c record;
-  s record;
-  t record;
-  base integer := 1;
-  is_void boolean;
+  given jsonb;
+  refusal jsonb;
+  c handoff_threads;
+  s handoff_snapshots;
+  thread_key bigint;
+  agent text;
+  base integer;
+  next_base integer := 1;
+  is_admitted boolean;
 BEGIN
   IF wait_ms > 0 THEN
     PERFORM set_config('lock_timeout', wait_ms::text, true);
@@ -85,109 +153,70 @@ BEGIN
   <<each_change>>
   FOR place IN 0 .. jsonb_array_length(changes) - 1 LOOP
     change := changes->place;
-    SELECT * INTO c FROM jsonb_to_record(change) AS given(
-      thread_id text, is_staged boolean, planned_on bigint, stamp bigint, epoch bigint, token text, is_fenced boolean,
-      seq integer, next_item integer, head_id text, run_state text, next_nodes text[], progress text,
-      has_content boolean, key_id text, wrapped_key text, byte_count integer);
-    base := base + c.byte_count;
+    c := jsonb_populate_record(NULL::handoff_threads, change);
+    base := next_base;
+    next_base := base + (change->'byte_count')::integer;
 
-    IF c.planned_on IS NULL AND c.token IS NULL THEN
-      INSERT INTO handoff_threads (thread_id, is_staged, epoch, stamp) VALUES (c.thread_id, c.is_staged, c.epoch, 0)
-      ON CONFLICT (thread_id) DO NOTHING;
-    END IF;
-    IF wait_ms > 0 THEN
-      SELECT key, stamp, claim_token, claim_agent, claim_expires_at INTO t
-      FROM handoff_threads WHERE thread_id = c.thread_id FOR UPDATE;
-    ELSE
-      SELECT key, stamp, claim_token, claim_agent, claim_expires_at INTO t
-      FROM handoff_threads WHERE thread_id = c.thread_id FOR UPDATE SKIP LOCKED;
-    END IF;
-    IF NOT FOUND THEN
-      RETURN NEXT jsonb_build_object('outcome', CASE
-        WHEN wait_ms = 0 THEN 'locked' WHEN c.planned_on IS NULL AND c.token IS NOT NULL THEN 'lost' ELSE 'stale' END);
-      CONTINUE;
-    END IF;
-    -- An earlier attempt was committed, and its reply was lost.
-    IF t.stamp = c.stamp THEN
-      RETURN NEXT jsonb_build_object('outcome', 'saved', 'key', t.key);
-      CONTINUE;
-    END IF;
-
-    is_void := c.is_fenced AND c.token IS NULL AND t.claim_token IS NOT NULL;
-    IF c.token IS NOT NULL AND c.token IS DISTINCT FROM t.claim_token THEN
-      RETURN NEXT jsonb_build_object('outcome', 'lost');
-      CONTINUE;
-    ELSIF is_void AND t.claim_expires_at > clock_timestamp() THEN
-      RETURN NEXT jsonb_build_object('outcome', 'busy', 'holder', t.claim_agent, 'expiresAt', t.claim_expires_at);
-      CONTINUE;
-    ELSIF t.stamp <> coalesce(c.planned_on, 0) THEN
-      RETURN NEXT jsonb_build_object('outcome', 'stale');
-      CONTINUE;
-    END IF;
-
-    -- The client assumes, without having asked, that a snapshot is new and that it knows the writes made ahead of it.
-    IF change ? 'assumed' THEN
-      FOR s IN SELECT * FROM jsonb_to_recordset(change->'assumed') AS a(ns_key bigint, id text, writes integer) LOOP
-        IF EXISTS (SELECT FROM handoff_snapshots WHERE thread = t.key AND checkpoint_id = s.id AND ns_key = s.ns_key)
-          OR s.ns_key = 0 AND s.writes <> (
-            SELECT count(*) FROM handoff_writes WHERE thread = t.key AND checkpoint_id = s.id AND ns_key = 0)
-        THEN
-          RETURN NEXT jsonb_build_object('outcome', 'stale');
-          CONTINUE each_change;
-        END IF;
-      END LOOP;
-    END IF;
-
-    UPDATE handoff_threads SET
-      stamp = c.stamp, updated_at = clock_timestamp(), seq = c.seq, next_item = c.next_item, head_id = c.head_id,
-      run_state = c.run_state, next_nodes = c.next_nodes, progress = c.progress, has_content = c.has_content,
-      key_id = coalesce(c.key_id, key_id), wrapped_key = coalesce(decode(c.wrapped_key, 'base64'), wrapped_key)
-    WHERE key = t.key;
-    IF is_void THEN
-      UPDATE handoff_threads SET
-        claim_token = NULL, claim_agent = NULL, claim_expires_at = NULL, claim_lease_ms = NULL, claim_is_run = false
-      WHERE key = t.key;
-    END IF;
+    is_admitted := false;
+    LOOP
+      IF is_admitted OR NOT (change ? 'assumed' OR change ? 'epoch') THEN
+        UPDATE handoff_threads SET
+          stamp = c.stamp, updated_at = clock_timestamp(), seq = c.seq, next_item = c.next_item, head_id = c.head_id,
+          greatest_id = c.greatest_id, run_state = c.run_state, next_nodes = c.next_nodes, progress = c.progress,
+          has_content = c.has_content, key_id = coalesce(c.key_id, key_id), wrapped_key = coalesce(c.wrapped_key, wrapped_key)
+        WHERE key = (
+          SELECT key FROM handoff_threads
+          WHERE thread_id = c.thread_id AND (is_admitted
+            OR stamp = (change->'planned_on')::bigint AND claim_token IS NOT DISTINCT FROM c.claim_token)
+          FOR UPDATE SKIP LOCKED)
+        RETURNING key, claim_agent INTO thread_key, agent;
+        EXIT WHEN FOUND;
+      END IF;
+      refusal := handoff_admit(c, change, wait_ms > 0);
+      IF refusal IS NOT NULL THEN
+        outcomes := outcomes || refusal;
+        CONTINUE each_change;
+      END IF;
+      is_admitted := true;
+    END LOOP;
 
     IF change ? 'items' THEN
       INSERT INTO handoff_items (thread, id, refs, body)
-      SELECT t.key, i.id, i.refs, substring(bytes FROM base - c.byte_count + i.start FOR i.length)
+      SELECT thread_key, i.id, i.refs, substring(bytes FROM base + i.start FOR i.length)
       FROM jsonb_to_recordset(change->'items') AS i(id integer, refs integer[], start integer, length integer);
     END IF;
-    IF change ? 'writes' THEN
+    FOR at IN 0 .. coalesce(jsonb_array_length(change->'writes'), 0) - 1 LOOP
+      given := change->'writes'->at;
       INSERT INTO handoff_writes (thread, ns_key, seq, checkpoint_id, refs, body)
-      SELECT t.key, w.ns_key, w.seq, w.id, w.refs, substring(bytes FROM base - c.byte_count + w.start FOR w.length)
-      FROM jsonb_to_recordset(change->'writes')
-        AS w(ns_key bigint, seq integer, id text, refs integer[], start integer, length integer);
-    END IF;
-    IF change ? 'snapshots' THEN
-      FOR s IN SELECT * FROM jsonb_to_recordset(change->'snapshots') AS given(
-        ns_key bigint, ns text, seq integer, id text, parent_id text, step integer, source text, size integer,
-        revision integer, next_nodes text[], replayed text[], digest text, trace_id uuid, created_at timestamptz,
-        refs integer[], start integer, length integer, replaces boolean)
-      LOOP
-        IF s.replaces THEN
-          UPDATE handoff_snapshots SET
-            parent_id = s.parent_id, step = s.step, source = s.source, size = s.size, revision = s.revision,
-            next_nodes = s.next_nodes, replayed = s.replayed, digest = decode(s.digest, 'base64'), refs = s.refs,
-            body = substring(bytes FROM base - c.byte_count + s.start FOR s.length)
-          WHERE thread = t.key AND checkpoint_id = s.id AND ns_key = s.ns_key;
-          CONTINUE;
-        END IF;
-        INSERT INTO handoff_snapshots (thread, ns_key, ns, seq, checkpoint_id, parent_id, step, source, size, revision,
-          next_nodes, replayed, digest, trace_id, created_at, refs, body, sort_id)
-        VALUES (t.key, s.ns_key, s.ns, s.seq, s.id, s.parent_id, s.step, s.source, s.size, s.revision,
-          s.next_nodes, s.replayed, decode(s.digest, 'base64'), s.trace_id, coalesce(s.created_at, clock_timestamp()),
-          s.refs, substring(bytes FROM base - c.byte_count + s.start FOR s.length),
-          (SELECT CASE WHEN coalesce(sort_id, checkpoint_id) > s.id THEN coalesce(sort_id, checkpoint_id) END
-           FROM handoff_snapshots WHERE thread = t.key AND ns_key = s.ns_key AND seq >= 0 ORDER BY seq DESC LIMIT 1));
-      END LOOP;
-    END IF;
+      VALUES (thread_key, (given->'ns_key')::bigint, (given->'seq')::integer, given->>'id', (given->>'refs')::integer[],
+        substring(bytes FROM base + (given->'start')::integer FOR (given->'length')::integer));
+    END LOOP;
+    FOR at IN 0 .. coalesce(jsonb_array_length(change->'snapshots'), 0) - 1 LOOP
+      given := change->'snapshots'->at;
+      s := jsonb_populate_record(NULL::handoff_snapshots, given);
+      s.thread := thread_key;
+      s.created_at := clock_timestamp();
+      s.body := substring(bytes FROM base + (given->'start')::integer FOR (given->'length')::integer);
+      -- One that is saved again has no `seq`, and keeps its place.
+      IF s.seq IS NULL THEN
+        UPDATE handoff_snapshots SET
+          parent_id = s.parent_id, step = s.step, source = s.source, size = s.size, revision = s.revision,
+          next_nodes = s.next_nodes, replayed = s.replayed, digest = s.digest, refs = s.refs, body = s.body
+        WHERE thread = thread_key AND checkpoint_id = s.checkpoint_id AND ns_key = s.ns_key;
+        CONTINUE;
+      END IF;
+      IF given ? 'may_be_out_of_order' THEN
+        SELECT nullif(greatest(coalesce(sort_id, checkpoint_id), s.checkpoint_id), s.checkpoint_id) INTO s.sort_id
+        FROM handoff_snapshots WHERE thread = thread_key AND ns_key = s.ns_key AND seq >= 0 ORDER BY seq DESC LIMIT 1;
+      END IF;
+      INSERT INTO handoff_snapshots VALUES (s.*);
+    END LOOP;
     IF change ?| '{ledger,revisions,head_revision,blockers,removed_blockers,journal}' THEN
-      PERFORM handoff_save_ledger(t.key, change, CASE WHEN c.token IS NOT NULL THEN t.claim_agent END);
+      PERFORM handoff_save_ledger(thread_key, change, CASE WHEN c.claim_token IS NOT NULL THEN agent END);
     END IF;
-    RETURN NEXT jsonb_build_object('outcome', 'saved', 'key', t.key);
+    outcomes := outcomes || jsonb_build_object('outcome', 'saved', 'key', thread_key);
   END LOOP;
+  RETURN outcomes;
 END
 $$;
 --> statement-breakpoint
@@ -296,6 +325,7 @@ BEGIN
 
   RETURN NEXT json_build_object(
     'thread', json_build_object('key', t.key, 'stamp', t.stamp, 'epoch', t.epoch, 'seq', t.seq, 'nextItem', t.next_item,
+      'greatestId', CASE WHEN t.greatest_id = '' THEN coalesce(t.head_id, '') ELSE t.greatest_id END,
       'hasContent', t.has_content, 'prunedThrough', t.pruned_through, 'wrappedKey',
       CASE WHEN t.key_id IS NOT NULL THEN json_build_object('keyId', t.key_id, 'wrapped', encode(t.wrapped_key, 'base64')) END),
     'claim', CASE WHEN t.claim_token IS NOT NULL THEN json_build_object('token', t.claim_token, 'agent', t.claim_agent,

@@ -16,7 +16,26 @@ export function newStamp(): number {
 
 export function newThreadRow(): ThreadRow {
   const epoch = newStamp();
-  return { key: 0, stamp: 0, epoch, seq: 0, nextItem: 1, hasContent: false, prunedThrough: null, wrappedKey: null };
+  return {
+    key: 0,
+    stamp: 0,
+    epoch,
+    seq: 0,
+    nextItem: 1,
+    greatestId: "",
+    hasContent: false,
+    prunedThrough: null,
+    wrappedKey: null,
+  };
+}
+
+export function noteCheckpointId(row: ThreadRow, id: string): void {
+  if (row.greatestId !== null && id > row.greatestId) row.greatestId = id;
+}
+
+/** Bytes as a column's value in a change. */
+export function byteaOf(bytes: Buffer): string {
+  return `\\x${bytes.toString("hex")}`;
 }
 
 function ledgerRowOf(ledger: Ledger, threadId: string): Record<string, unknown> {
@@ -81,14 +100,15 @@ export class ChangeBuilder {
     const nextNodes = nextNodesOf(ledger.progress);
     const change: Record<string, unknown> = {
       thread_id: rowId,
-      planned_on: before?.stamp,
+      planned_on: before?.stamp ?? 0,
       stamp: after.stamp,
-      token: token ?? undefined,
-      is_fenced: isFenced,
+      claim_token: token ?? undefined,
+      is_fenced: isFenced || undefined,
       seq: after.seq,
       next_item: after.nextItem,
       has_content: after.hasContent,
       head_id: ledger.headId,
+      greatest_id: after.greatestId === ledger.headId ? "" : after.greatestId,
       run_state: runStateOf(ledger.progress),
       next_nodes: nextNodes.length > 0 ? nextNodes : undefined,
       progress: toSqlJson(ledger.progress),
@@ -97,7 +117,10 @@ export class ChangeBuilder {
     };
     if (!before) Object.assign(change, { is_staged: isStaged, epoch: after.epoch });
     if (after.wrappedKey && after.wrappedKey !== before?.wrappedKey) {
-      Object.assign(change, { key_id: after.wrappedKey.keyId, wrapped_key: after.wrappedKey.wrapped });
+      Object.assign(change, {
+        key_id: after.wrappedKey.keyId,
+        wrapped_key: byteaOf(Buffer.from(after.wrappedKey.wrapped, "base64")),
+      });
     }
     if (!before || LEDGER_ROW_FIELDS.some((field) => ledger[field] !== draft.before[field])) {
       change.ledger = ledgerRowOf(ledger, draft.threadId);

@@ -13,7 +13,7 @@ import type { Revision } from "../handoffs/revision.js";
 import type { Sheet } from "../handoffs/sheet.js";
 import { snapshotKey } from "./address.js";
 import { changedAtOf, packSnapshot, packWrites, replayedChannels, stateDigestOf, type WritesCall } from "./body.js";
-import { ChangeBuilder, newStamp, newThreadRow } from "./change.js";
+import { byteaOf, ChangeBuilder, newStamp, newThreadRow, noteCheckpointId } from "./change.js";
 import type { Early, Snapshot, ThreadMemory } from "./memory.js";
 import { conflictOf, forkWarning, refusalOf } from "./refusals.js";
 import type { PutSave, Save, WritesSave } from "./saves.js";
@@ -60,7 +60,8 @@ export class Plan {
     if (!before) this.#draft.screenNewThread();
     this.#row = { ...(before ?? newThreadRow()), stamp: newStamp(), hasContent: true };
     this.#early = new Map(memory.early);
-    this.#dataKey = memory.dataKey ?? (keyring && new DataKey());
+    // A thread that has unsealed content stays unsealed until it is resealed whole.
+    this.#dataKey = memory.dataKey ?? (keyring && !before?.hasContent ? new DataKey() : undefined);
     if (this.#dataKey) this.#row.wrappedKey ??= keyring?.wrap(this.#dataKey, memory.threadId) ?? null;
     memory.items.rollBack();
     memory.items.begin(this.#row.nextItem);
@@ -151,15 +152,18 @@ export class Plan {
       isStub: false,
       handoff: save.handoff,
     });
-    if (existing === undefined && this.memory.stored) {
+    const greatestBefore = this.memory.stored ? this.memory.stored.row.greatestId : "";
+    const { greatestId } = this.#row;
+    noteCheckpointId(this.#row, id);
+    if (existing === undefined && (greatestBefore === null || id <= greatestBefore)) {
       this.#builder.add("assumed", { ns_key: nsKey, id, writes: this.memory.early.get(id)?.rows ?? 0 });
     }
     const row = {
       ns_key: nsKey,
       ns,
       seq: existing ? undefined : ++this.#row.seq,
-      replaces: existing ? true : undefined,
-      id,
+      may_be_out_of_order: greatestId === null || id < greatestId || undefined,
+      checkpoint_id: id,
       parent_id: parentId,
       step: save.step,
       source: save.source,
@@ -167,7 +171,7 @@ export class Plan {
       revision: revision?.id,
       next_nodes: orUndefined([...save.due.sends, ...save.due.nodes]),
       replayed: orUndefined(replayedChannels(body)),
-      digest: (this.#dataKey?.keyed(digest) ?? digest).toString("base64"),
+      digest: byteaOf(this.#dataKey?.keyed(digest) ?? digest),
       trace_id: save.traceId,
       refs: orUndefined(refs),
     };
@@ -180,7 +184,15 @@ export class Plan {
     const { ns, id, checkpointId: parentId, due } = save;
     if (ns !== "") {
       const own = save.handoff ? draft.revisionFor(sheet, base) : null;
-      if (!exists) this.#record(save.rootId, { kind: "subgraph", ns, checkpointId: id, parentId, revision: own });
+      if (!exists)
+        this.#record(save.rootId, {
+          kind: "subgraph",
+          ns,
+          checkpointId: id,
+          parentId,
+          revision: own,
+          channel: save.body.handoffChannel,
+        });
       return save.handoff ? own : draft.ledger.current;
     }
     const { headId, progress: before } = draft.ledger;
@@ -202,11 +214,13 @@ export class Plan {
     const { items } = this.memory;
     for (const { save, calls } of this.#writes.values()) {
       const json = packWrites(calls, items);
+      const refs = referencesIn(json);
+      noteCheckpointId(this.#row, save.checkpointId);
       const row = {
         ns_key: save.nsKey,
         seq: ++this.#row.seq,
         id: save.checkpointId,
-        refs: orUndefined(referencesIn(json)),
+        refs: refs.length > 0 ? `{${refs}}` : undefined,
       };
       this.#builder.add("writes", row, frame(json, roles.writes(save.nsKey, save.checkpointId), this.#dataKey));
     }

@@ -16,6 +16,14 @@ export function prunedError(threadId: string, checkpointId: string): HandoffErro
   );
 }
 
+export function threadDeleted(threadId: string): HandoffError {
+  return new HandoffError(
+    "THREAD_DELETED",
+    `Thread ${JSON.stringify(threadId)} was deleted after it was read, so nothing more is saved to it. ` +
+      "A new run may use the same id.",
+  );
+}
+
 /** Why a save cannot go to the thread as `memory` knows it. `parent` is null if it is known to be missing. */
 export function refusalOf(
   save: Save,
@@ -27,13 +35,9 @@ export function refusalOf(
   // A new run's writes may come before its first snapshot. Anything else that names a checkpoint continues a thread.
   const continues = save.checkpointId !== null && !save.run;
   if (readKey === undefined ? !row && memory.isDeleted && continues : readKey !== row?.key) {
-    return new HandoffError(
-      "THREAD_DELETED",
-      `Thread ${JSON.stringify(save.threadId)} was deleted after it was read, so nothing more is saved to it. ` +
-        "A new run may use the same id.",
-    );
+    return threadDeleted(save.threadId);
   }
-  if (row && continues && parent === null && wasPruned(row, save.checkpointId as string)) {
+  if (row && (continues || save.kind === "put") && parent === null && wasPruned(row, save.checkpointId as string)) {
     return prunedError(save.threadId, save.checkpointId as string);
   }
   return undefined;

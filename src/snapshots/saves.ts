@@ -94,7 +94,7 @@ function baseOf(context: Context, config: RunnableConfig, parents: unknown): Omi
   };
 }
 
-function threadMetadataOf(config: RunnableConfig): Record<string, Json> {
+export function threadMetadataOf(config: RunnableConfig): Record<string, Json> {
   const metadata: Record<string, Json> = {};
   for (const [key, value] of Object.entries(config.metadata ?? {})) {
     if (EXCLUDED_METADATA_KEYS.has(key) || key.startsWith("ls_") || key === "run_id") continue;

@@ -14,6 +14,8 @@ export interface ThreadRow {
   epoch: number;
   seq: number;
   nextItem: number;
+  /** A greater checkpoint id is new to the thread, with no need to ask. Null if it is not known. */
+  greatestId: string | null;
   hasContent: boolean;
   prunedThrough: string | null;
   wrappedKey: WrappedKey | null;
@@ -108,7 +110,7 @@ function buildStatements(schema: string) {
     read: template<{ id: string; request: string; known: string }>(sql`
       select ${name}.handoff_read(${given("id")}, ${given("request")}::text::jsonb, ${given("known")}::text::int4multirange) as part`),
     save: template<{ changes: string; bytes: Buffer; waitMs: number }>(sql`
-      select ${name}.handoff_save(${given("changes")}::text::jsonb, ${given("bytes")}, ${given("waitMs")})::text as outcome`),
+      select ${name}.handoff_save(${given("changes")}::text::jsonb, ${given("bytes")}, ${given("waitMs")}) as outcomes`),
   };
 }
 
@@ -138,8 +140,8 @@ export function saveStatement(session: Session, changes: Change[], waitMs: numbe
   return statementsOf(session).save({ changes: json, bytes: Buffer.concat(changes.flatMap((c) => c.bytes)), waitMs });
 }
 
-export function outcomesIn(rows: { outcome: string }[]): Outcome[] {
-  return rows.map((row) => JSON.parse(row.outcome));
+export function outcomesIn(rows: { outcomes: string }[]): Outcome[] {
+  return JSON.parse(rows[0]?.outcomes as string);
 }
 
 /** Saves within a transaction that has locked the thread, if it exists. */

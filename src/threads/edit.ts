@@ -7,7 +7,7 @@ import { LedgerDraft } from "../handoffs/draft.js";
 import { type Ledger, newLedger } from "../handoffs/ledger.js";
 import { EMPTY_SHEET } from "../handoffs/sheet.js";
 import { emptySnapshotBody, stateDigestOf } from "../snapshots/body.js";
-import { ChangeBuilder, newStamp, newThreadRow } from "../snapshots/change.js";
+import { byteaOf, ChangeBuilder, newStamp, newThreadRow, noteCheckpointId } from "../snapshots/change.js";
 import { ledgerFrom, revisionsOf } from "../snapshots/fetch.js";
 import { type ClaimRow, lockThread, readThread, saveLocked, type ThreadRow } from "../snapshots/store.js";
 
@@ -75,12 +75,23 @@ async function lockOrCreate(context: Context, session: Session, threadId: string
 }
 
 /** Gives a thread its empty snapshot, and returns the function that adds its row once its revision is known. */
-function startEmpty(draft: LedgerDraft, rows: ChangeBuilder): () => void {
+function startEmpty(draft: LedgerDraft, thread: ThreadRow, rows: ChangeBuilder): () => void {
   const id = uuid6(-2);
   draft.moveHead(id, EMPTY_SHEET, null, {}, []);
-  const digest = stateDigestOf(emptySnapshotBody(new Date().toISOString())).toString("base64");
+  noteCheckpointId(thread, id);
+  const digest = byteaOf(stateDigestOf(emptySnapshotBody(new Date().toISOString())));
   // Its `seq` of 0 is outside the thread's count, which tells a runner whether its run has saved anything.
-  const row = { ns_key: 0, ns: "", seq: 0, id, step: -2, source: "update", size: 0, replayed: ["handoff"], digest };
+  const row = {
+    ns_key: 0,
+    ns: "",
+    seq: 0,
+    checkpoint_id: id,
+    step: -2,
+    source: "update",
+    size: 0,
+    replayed: ["handoff"],
+    digest,
+  };
   return () => rows.add("snapshots", { ...row, revision: draft.ledger.head?.id }, Buffer.alloc(0));
 }
 
@@ -105,9 +116,10 @@ export async function editThread<T>(
     draft.agent = agent ?? null;
     const row = { ...before, stamp: newStamp() };
     const rows = new ChangeBuilder();
-    const addEmpty = create === "snapshot" && ledger.headId === null ? startEmpty(draft, rows) : undefined;
+    const addEmpty = create === "snapshot" && ledger.headId === null ? startEmpty(draft, row, rows) : undefined;
     const contentKey = (): DataKey | undefined => {
-      const dataKey = dataKeyOf({ ...row, threadId }, keyring) ?? (keyring && new DataKey());
+      const dataKey =
+        dataKeyOf({ ...row, threadId }, keyring) ?? (keyring && !row.hasContent ? new DataKey() : undefined);
       if (dataKey) row.wrappedKey ??= keyring?.wrap(dataKey, threadId) ?? null;
       row.hasContent = true;
       return dataKey;

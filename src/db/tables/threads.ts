@@ -33,6 +33,8 @@ export function threadTables(schema: PgSchema) {
       seq: integer("seq").notNull().default(0),
       nextItem: integer("next_item").notNull().default(1),
       headId: idText("head_id"),
+      /** The greatest id that a snapshot or a write has had: "" if that is the head's, null if it is not known. */
+      greatestId: idText("greatest_id"),
       runState: text("run_state").notNull().default("idle"),
       nextNodes: text("next_nodes").array(),
       /** JSON: what has happened under the head. */
@@ -41,6 +43,7 @@ export function threadTables(schema: PgSchema) {
     (table) => [
       uniqueIndex("handoff_threads_by_id").on(table.threadId),
       index("handoff_threads_by_run_state").on(table.runState, table.key).where(sql`run_state <> 'idle'`),
+      index("handoff_threads_staged").on(table.key).where(sql`is_staged`),
       index("handoff_threads_with_runs").on(table.key).where(sql`claim_is_run`),
     ],
   );
