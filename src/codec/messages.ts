@@ -80,7 +80,12 @@ export function messageToData(value: object, { blank }: MessageType): Fields | [
   const fields: Fields = {};
   let later: Fields | undefined;
   for (const key of Object.keys(given)) {
-    if (given[key] === undefined || INTERNAL.has(key)) continue;
+    if (INTERNAL.has(key)) continue;
+    if (key === "contentBlocks") {
+      // Another name for `content`. What was given under it may since have been replaced, or redacted.
+      if (given[key] !== undefined) Object.assign(fields, { content: message.content, contentBlocks: true });
+      continue;
+    }
     const field = Object.hasOwn(message, key) ? message[key] : given[key];
     if (typeof field !== "function" && !isBlank(field, blank.lc_kwargs[key])) setOwn(fields, key, field);
   }
@@ -95,14 +100,16 @@ export function messageToData(value: object, { blank }: MessageType): Fields | [
   return later ? [fields, later] : fields;
 }
 
-/** Assigns the fields rather than pass them in: the constructors rewrite some, and warn about others. */
+/** Takes `data` over. It assigns the fields, because the constructors rewrite some and warn about others. */
 export function messageFromData(data: Fields | [Fields, Fields], type: MessageType): object {
   const message = type.create();
   const fields = Array.isArray(data) ? data[0] : data;
-  for (const key of Object.keys(fields)) {
-    setOwn(message.lc_kwargs, key, fields[key]);
-    if (Object.hasOwn(message, key)) message[key] = fields[key];
-  }
+  for (const key of Object.keys(fields)) if (Object.hasOwn(message, key)) message[key] = fields[key];
+  if (fields.contentBlocks === true) fields.contentBlocks = fields.content;
+  // The stored fields keep their order, so that the message is found unchanged when it is saved again.
+  const defaults = message.lc_kwargs;
+  for (const key of Object.keys(defaults)) if (!Object.hasOwn(fields, key)) fields[key] = defaults[key];
+  message.lc_kwargs = fields;
   if (Array.isArray(data)) for (const key of Object.keys(data[1])) setOwn(message, key, data[1][key]);
   return message;
 }
