@@ -9,6 +9,8 @@ export interface ListQuery {
   nsKey: number | undefined;
   checkpointId: string | undefined;
   beforeId: string | undefined;
+  /** For a listing of all threads: the one that `before` names. */
+  beforeThreadId: string | undefined;
   /** The keys of a metadata filter that have columns. */
   source: string | undefined;
   step: number | undefined;
@@ -27,13 +29,16 @@ export interface SnapshotKeyRow {
 
 const RANK = sql`coalesce(s.sort_id, s.checkpoint_id)`;
 
-function beforeCondition(db: Database, { threadId, nsKey, beforeId }: ListQuery): SQL | undefined {
+function beforeCondition(db: Database, { threadId, nsKey, beforeId, beforeThreadId }: ListQuery): SQL | undefined {
   if (beforeId === undefined) return undefined;
-  if (threadId === undefined) return sql`s.checkpoint_id < ${beforeId}`;
-  const named = sql`from ${db.tables.snapshots} b where b.thread = ${keyOfThread(db, threadId)} and b.checkpoint_id = ${beforeId}`;
-  if (nsKey === undefined) {
+  const owner = threadId ?? beforeThreadId;
+  if (owner === undefined) return sql`s.checkpoint_id < ${beforeId}`;
+  const thread = keyOfThread(db, owner);
+  const named = sql`from ${db.tables.snapshots} b where b.thread = ${thread} and b.checkpoint_id = ${beforeId}`;
+  if (threadId === undefined || nsKey === undefined) {
     const rank = sql`coalesce((select max(b.sort_id) ${named}), ${beforeId})`;
-    return sql`(${RANK}, s.seq) < (${rank}, coalesce((select min(b.seq) ${named}), -1))`;
+    const isEarlier = sql`s.checkpoint_id <> ${beforeId} and s.thread = ${thread} and s.seq < (select min(b.seq) ${named})`;
+    return sql`(${RANK} < ${rank} or (${RANK} = ${rank} and ${isEarlier}))`;
   }
   // An id from another namespace has no place in this one's commit order.
   const seq = sql`(select b.seq ${named} and b.ns_key = ${nsKey})`;

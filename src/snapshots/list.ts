@@ -37,11 +37,18 @@ function queryOf(config: RunnableConfig, { before, filter }: CheckpointListOptio
   const idIn = (given: RunnableConfig | undefined): string | undefined => {
     return given && getCheckpointId(given) ? checkpointIdOf(getCheckpointId(given)) : undefined;
   };
+  const threadIn = (given: RunnableConfig | undefined): string | undefined => {
+    return given?.configurable?.thread_id === undefined ? undefined : threadIdOf(given.configurable.thread_id);
+  };
+  if (filter !== undefined && filter !== null && !isPlainObject(filter)) {
+    throw invalidInput("filter must be an object of metadata keys and their values.");
+  }
   return {
-    threadId: thread_id === undefined ? undefined : threadIdOf(thread_id),
+    threadId: threadIn(config),
     nsKey: checkpoint_ns === undefined || checkpoint_ns === null ? undefined : nsKeyOf(namespaceOf(checkpoint_ns)),
     checkpointId: idIn(config),
     beforeId: idIn(before),
+    beforeThreadId: thread_id === undefined ? threadIn(before) : undefined,
     source: typeof filter?.source === "string" ? filter.source : undefined,
     step: Number.isInteger(filter?.step) && Math.abs(filter?.step) < 2 ** 31 ? filter?.step : undefined,
   };
@@ -83,8 +90,9 @@ async function* keyGroups(context: Context, query: ListQuery, expected: number):
 export async function* list(
   context: Context,
   config: RunnableConfig,
-  options: CheckpointListOptions = {},
+  given?: CheckpointListOptions,
 ): AsyncGenerator<CheckpointTuple> {
+  const options = given ?? {};
   const query = queryOf(config, options);
   let left = Math.floor(Number(options.limit ?? Number.POSITIVE_INFINITY));
   if (Number.isNaN(left)) throw invalidInput("limit must be a number.");
