@@ -1,11 +1,13 @@
 import { type SQL, sql } from "drizzle-orm";
 import { HandoffError } from "../errors.js";
 import type { Session } from "./database.js";
-import { notSetUp } from "./failure.js";
+import { DatabaseFailure, notSetUp } from "./failure.js";
 import { MIGRATIONS } from "./migrations.generated.js";
 import { PLACEHOLDER_SCHEMA } from "./tables/index.js";
 
 const LEDGER = "handoff_migrations";
+/** The SQLSTATEs for a table or view, a type and a function that exist already. */
+const NAME_TAKEN = new Set<string | undefined>(["42P07", "42710", "42723"]);
 
 function quoted(schema: string): string {
   return `"${schema.replaceAll('"', '""')}"`;
@@ -62,5 +64,15 @@ export async function migrate(session: Session): Promise<void> {
   await session.query(sql`select pg_advisory_xact_lock(hashtextextended(${`${LEDGER} ${session.schema}`}, 0))`);
   const { hasSchema, version } = await inspect(session);
   if (!hasSchema) await session.query(sql`create schema ${sql.identifier(session.schema)}`);
-  for (const statement of statementsFrom(version, session.schema)) await session.query(sql.raw(statement));
+  try {
+    for (const statement of statementsFrom(version, session.schema)) await session.query(sql.raw(statement));
+  } catch (error) {
+    if (!(error instanceof DatabaseFailure && NAME_TAKEN.has(error.sqlState))) throw error;
+    throw new HandoffError(
+      "DATABASE_ERROR",
+      `The schema ${JSON.stringify(session.schema)} was left as it was: ${error.message}. ` +
+        "Rename that object, or pass another name as the schema option.",
+      { sqlState: error.sqlState },
+    );
+  }
 }

@@ -32,7 +32,17 @@ export class PGliteDriver implements Driver {
 
   async transaction<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
     const database = await this.#database();
-    return database.transaction((transaction) => work({ query: (text, params) => run(transaction, text, params) }));
+    let hasWorkFailed = false;
+    try {
+      return await database.transaction((transaction) =>
+        work({ query: (text, params) => run(transaction, text, params) }).catch((error: unknown) => {
+          hasWorkFailed = true;
+          throw error;
+        }),
+      );
+    } catch (error) {
+      throw hasWorkFailed ? error : failureOf(error);
+    }
   }
 
   async close(): Promise<void> {
