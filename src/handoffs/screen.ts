@@ -1,28 +1,61 @@
-import { FIELDS, type PrivacyTier } from "./model.js";
+import { LRUCache } from "lru-cache";
+import { FIELDS, type Json, type PrivacyTier, tierRank } from "./model.js";
+import { DETECTORS } from "./screen-patterns.js";
 import type { Sheet } from "./sheet.js";
 
-/** Something in a field that must not be public. It names the kind, never the text. */
+/** Something that must not be public. It names the kind, never the text. */
 export interface Finding {
-  field: string;
   kind: string;
   tier: PrivacyTier;
 }
 
-const PATTERNS: { kind: string; tier: PrivacyTier; pattern: RegExp }[] = [
-  { kind: "a private key", tier: "private", pattern: /-----BEGIN [A-Z ]{0,30}PRIVATE KEY/ },
-  { kind: "a credential", tier: "private", pattern: /:\/\/[^\s:/@]{0,200}:[^\s@]{1,200}@/ },
-  { kind: "a credential", tier: "private", pattern: /\b(?:AKIA[0-9A-Z]{16}|gh[pousr]_\w{30}|sk-[\w-]{20})/ },
-  { kind: "a home path", tier: "internal-operational", pattern: /\/(?:home|Users)\/\w/ },
-  { kind: "an e-mail address", tier: "internal-operational", pattern: /\w@[\w-]{1,63}\.[a-z]{2}/i },
-];
+const ESCAPE = /%([0-7][\da-f])|\\u00([0-7][\da-f])|\\[nrt]|\\(["/])|[\uff01-\uff5e]|\p{Cf}/giu;
+const FULL_WIDTH_OFFSET = 0xfee0;
+
+/** Undoes what hides text from a pattern but not from a reader: URL and JSON escapes, and wide or unseen characters. */
+function unescaped(text: string): string {
+  return text.replace(ESCAPE, (found, percent?: string, unicode?: string, literal?: string) => {
+    const hex = percent ?? unicode;
+    if (hex) return String.fromCharCode(Number.parseInt(hex, 16));
+    if (found.startsWith("\\")) return literal ?? " ";
+    return /\p{Cf}/u.test(found) ? "" : String.fromCharCode(found.charCodeAt(0) - FULL_WIDTH_OFFSET);
+  });
+}
+
+/** The most private finding in a text, if there is one. */
+export function screenText(text: string): Finding | undefined {
+  const plain = unescaped(text);
+  const hit = DETECTORS.find(({ test }) => test(text) || (plain !== text && test(plain)));
+  return hit && { kind: hit.kind, tier: hit.tier };
+}
+
+/** Every string and key. A value goes with its key too, which may be all that shows it to be a password. */
+function textsIn(value: Json, key?: string): string[] {
+  if (Array.isArray(value)) return value.flatMap((item) => textsIn(item, key));
+  if (typeof value === "object" && value !== null) {
+    return Object.entries(value).flatMap(([name, item]) => [name, ...textsIn(item, name)]);
+  }
+  return [key === undefined ? String(value) : `${key}: "${value}"`];
+}
+
+/** Each save screens the whole handoff, nearly all of which it has seen before. Only clean text is kept. */
+const cleanEntries = new LRUCache<string, true>({ maxSize: 4_000_000, sizeCalculation: (_, json) => json.length + 50 });
+
+function screenEntry(json: string): Finding | undefined {
+  if (cleanEntries.get(json)) return undefined;
+  const finding = screenText(textsIn(JSON.parse(json)).join("\n;\n"));
+  if (!finding) cleanEntries.set(json, true);
+  return finding;
+}
 
 /** The most private finding in all that `public_handoffs` would show of a handoff, if there is one. */
-export function screen(sheet: Sheet, threadId: string): Finding | undefined {
-  const texts: [field: string, text: string][] = [["threadId", threadId]];
-  for (const field of FIELDS) for (const { json } of sheet.fields[field].values()) texts.push([field, json]);
-  for (const { kind, tier, pattern } of PATTERNS) {
-    const hit = texts.find(([, text]) => pattern.test(text));
-    if (hit) return { field: hit[0], kind, tier };
-  }
-  return undefined;
+export function screen(sheet: Sheet, threadId: string): (Finding & { field: string }) | undefined {
+  let worst: (Finding & { field: string }) | undefined;
+  const check = (field: string, json: string): void => {
+    const finding = screenEntry(json);
+    if (finding && (!worst || tierRank(finding.tier) > tierRank(worst.tier))) worst = { ...finding, field };
+  };
+  check("threadId", JSON.stringify(threadId));
+  for (const field of FIELDS) for (const { json } of sheet.fields[field].values()) check(field, json);
+  return worst;
 }
