@@ -222,8 +222,10 @@ $$;
 --> statement-breakpoint
 -- Reads a thread as of one instant. The first row is JSON: the thread, its ledger unless the caller's `stamp` is still
 -- current, the snapshots in `targets` with their writes, and the handoff revisions that all of those name. The other
--- rows are base64 of the items that those lead to, less the `known` ones: each a 4-byte id, a 4-byte length and its bytes.
-CREATE FUNCTION "__schema__".handoff_read(id_of_thread text, request jsonb, known int4multirange) RETURNS SETOF text
+-- rows are the items that those lead to, less the `known` ones: five bytes in hex, then the rest as text if it is plain
+-- JSON, which is several times faster to send, else as "=" and base64.
+CREATE FUNCTION "__schema__".handoff_read(id_of_thread text, request jsonb, known int4multirange)
+RETURNS TABLE (item integer, head text, part text)
 LANGUAGE plpgsql STABLE
 SET search_path = "__schema__", pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET enable_hashjoin = off SET enable_mergejoin = off SET plan_cache_mode = force_generic_plan
@@ -239,14 +241,15 @@ DECLARE
   entries json;
   revision_ids integer[] := '{}';
   frontier integer[] := '{}';
-  reached integer[] := '{}';
+  as_text boolean := NOT request ? 'asBytes';
   w record;
   knows boolean;
 BEGIN
   SELECT * INTO t FROM handoff_threads WHERE thread_id = id_of_thread;
   IF NOT FOUND THEN
-    RETURN NEXT json_build_object('isDeleted',
+    part := json_build_object('isDeleted',
       EXISTS (SELECT FROM handoff_tombstones WHERE id_hash = sha256(convert_to(id_of_thread, 'UTF8'))));
+    RETURN NEXT;
     RETURN;
   END IF;
 
@@ -256,7 +259,7 @@ BEGIN
   ELSE
     knows := coalesce(t.epoch = (request->>'epoch')::bigint, false) AND EXISTS (
       SELECT FROM handoff_items WHERE thread = t.key AND id = (request->>'anchorId')::integer
-        AND substring(body FOR 13) = decode(request->>'anchor', 'base64'));
+        AND substring(body FOR 5) = decode(request->>'anchor', 'hex'));
     IF NOT knows THEN
       known := '{}';
     END IF;
@@ -323,7 +326,7 @@ BEGIN
     ) e;
   END IF;
 
-  RETURN NEXT json_build_object(
+  part := json_build_object(
     'thread', json_build_object('key', t.key, 'stamp', t.stamp, 'epoch', t.epoch, 'seq', t.seq, 'nextItem', t.next_item,
       'greatestId', CASE WHEN t.greatest_id = '' THEN coalesce(t.head_id, '') ELSE t.greatest_id END,
       'hasContent', t.has_content, 'prunedThrough', t.pruned_through, 'wrappedKey',
@@ -332,25 +335,21 @@ BEGIN
       'expiresAt', t.claim_expires_at, 'isLive', t.claim_expires_at > clock_timestamp(), 'isRun', t.claim_is_run) END,
     'knowsItems', knows, 'ledger', ledger, 'snapshots', snapshots, 'writes', writes, 'revisions', revisions,
     'entries', entries);
+  RETURN NEXT;
 
-  -- Level by level. What was sent counts as known, so even damaged references cannot loop.
+  -- Level by level. An item names only smaller ids, so not even damaged references can make this loop.
   LOOP
-    frontier := ARRAY(SELECT DISTINCT id FROM unnest(frontier) id WHERE NOT known @> id ORDER BY id);
+    frontier := ARRAY(SELECT DISTINCT id FROM unnest(frontier) id WHERE NOT known @> id);
     EXIT WHEN cardinality(frontier) = 0;
-    reached := '{}';
-    FOR w IN
-      SELECT encode(string_agg(int4send(i.id) || int4send(length(i.body)) || i.body, ''), 'base64') AS items,
-        string_agg(array_to_string(i.refs, ','), ',') AS refs
-      FROM generate_series(1, cardinality(frontier), 256) first,
-        LATERAL (SELECT * FROM handoff_items WHERE thread = t.key AND id = ANY (frontier[first:first + 255]) OFFSET 0) i
-      GROUP BY first
-    LOOP
-      RETURN NEXT w.items;
-      reached := reached || array_remove(string_to_array(w.refs, ','), '')::integer[];
-    END LOOP;
-    EXIT WHEN cardinality(reached) = 0;
-    known := known + (SELECT range_agg(int4range(id, id, '[]')) FROM unnest(frontier) id WHERE id < 2147483647);
-    frontier := reached;
+    RETURN QUERY
+      SELECT i.id, encode(substring(i.body FOR 5), 'hex'),
+        CASE WHEN substring(i.body FOR 1) = '\x10' AND as_text THEN convert_from(substring(i.body FROM 6), 'UTF8')
+          ELSE '=' || encode(substring(i.body FROM 6), 'base64') END
+      FROM handoff_items i WHERE i.thread = t.key AND i.id = ANY (frontier);
+    frontier := ARRAY(
+      SELECT ref FROM (
+        SELECT i.id, unnest(i.refs) AS ref FROM handoff_items i WHERE i.thread = t.key AND i.id = ANY (frontier)
+      ) named WHERE ref < named.id);
   END LOOP;
 END
 $$;

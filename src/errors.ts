@@ -78,6 +78,14 @@ export function claimLost(threadId: string): HandoffError {
   );
 }
 
+export function threadDeleted(threadId: string): HandoffError {
+  return new HandoffError(
+    "THREAD_DELETED",
+    `Thread ${JSON.stringify(threadId)} was deleted after it was read, so nothing more is saved to it. ` +
+      "A new run may use the same id.",
+  );
+}
+
 export function corruptData(what: string): HandoffError {
   return new HandoffError(
     "CORRUPT_DATA",

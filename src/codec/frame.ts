@@ -32,6 +32,11 @@ export function frame(content: string | Uint8Array, role: string, key: DataKey |
   return framed;
 }
 
+/** Whether text is the payload of a frame that is neither deflated nor sealed, given its first five bytes in hex. */
+export function isPlainFrame(head: string, payload: string, role: string): boolean {
+  return Number.parseInt(head, 16) === VERSION_1 * 2 ** 32 + crc32(payload, crc32(role, VERSION_1));
+}
+
 function checked(framed: Buffer, role: string, key: DataKey | undefined): Buffer | undefined {
   const flags = framed[0] ?? 0;
   if ((flags & ~DEFLATED) !== (key ? VERSION_1 | SEALED : VERSION_1) || framed.length < 5) return undefined;

@@ -1,6 +1,6 @@
-import { roles, unframe } from "../codec/frame.js";
+import { isPlainFrame, roles, unframe } from "../codec/frame.js";
 import { referencesIn } from "../codec/item-table.js";
-import { dataKeyOf } from "../codec/keys.js";
+import { type DataKey, dataKeyOf } from "../codec/keys.js";
 import type { Context } from "../context.js";
 import type { Session } from "../db/database.js";
 import { corruptData } from "../errors.js";
@@ -11,7 +11,15 @@ import { type Revision, readRevisions } from "../handoffs/revision.js";
 import { snapshotKey } from "./address.js";
 import { emptySnapshotBody, unpackSnapshot, unpackWrites, type WritesCall } from "./body.js";
 import type { Snapshot, ThreadMemory } from "./memory.js";
-import { type ClaimRow, type FoundThread, type LedgerRow, readThread, type SnapshotRow, type Target } from "./store.js";
+import {
+  type ClaimRow,
+  type FoundThread,
+  type ItemRow,
+  type LedgerRow,
+  readThread,
+  type SnapshotRow,
+  type Target,
+} from "./store.js";
 
 export interface Fetched {
   claim: ClaimRow | null;
@@ -50,22 +58,23 @@ function cachedRevisions({ stored }: ThreadMemory): Revision[] {
   return [stored?.ledger.head, stored?.ledger.current].flatMap((revision) => revision ?? []);
 }
 
-/** All or nothing, since the table must hold what its items refer to. */
-function addItems(memory: ThreadMemory, packs: string[]): void {
-  for (const base64 of packs) {
-    const pack = Buffer.from(base64, "base64");
-    for (let at = 0; at < pack.length; ) {
-      const id = pack.readInt32BE(at);
-      const framed = pack.subarray(at + 8, at + 8 + pack.readInt32BE(at + 4));
-      const json = unframe(framed, roles.item(id), memory.dataKey).toString();
-      try {
-        memory.items.addStored(id, json);
-      } catch {
-        throw corruptData(`item ${id} is not valid JSON`);
-      }
-      memory.sawItem(id, framed);
-      at += 8 + framed.length;
+function jsonIn({ item, head, part }: ItemRow, key: DataKey | undefined): string {
+  const isBytes = part.startsWith("=");
+  if (!isBytes && !key && isPlainFrame(head, part, roles.item(item))) return part;
+  const rest = isBytes ? Buffer.from(part.slice(1), "base64") : Buffer.from(part);
+  return unframe(Buffer.concat([Buffer.from(head, "hex"), rest]), roles.item(item), key).toString();
+}
+
+/** Empties `rows` as it goes, so that a large value is not held twice. */
+function addItems(memory: ThreadMemory, rows: ItemRow[]): void {
+  for (let row = rows.pop(); row; row = rows.pop()) {
+    const json = jsonIn(row, memory.dataKey);
+    try {
+      memory.items.addStored(row.item, json);
+    } catch {
+      throw corruptData(`item ${row.item} is not valid JSON`);
     }
+    memory.sawItem(row.item, row.head);
   }
 }
 
@@ -79,7 +88,7 @@ function snapshotFrom(row: SnapshotRow, memory: ThreadMemory, revisions: Readonl
   return { ...base, body: unpackSnapshot(json, memory.items), refs: referencesIn(json), isStub: false };
 }
 
-function absorb(context: Context, memory: ThreadMemory, found: FoundThread, itemPacks: string[]): Fetched {
+function absorb(context: Context, memory: ThreadMemory, found: FoundThread, items: ItemRow[]): Fetched {
   const { thread: row, claim } = found;
   const revisions = revisionsOf(found);
   if (memory.stored?.row.stamp === row.stamp) {
@@ -94,7 +103,8 @@ function absorb(context: Context, memory: ThreadMemory, found: FoundThread, item
     const { channel } = memory.stored.ledger.progress;
     if (channel !== undefined) context.handoffChannels.add(channel);
   }
-  addItems(memory, itemPacks);
+  const itemBytes = items.reduce((sum, { part }) => sum + part.length, 0);
+  addItems(memory, items);
   const writes = new Map<string, WritesCall[][]>();
   for (const { nsKey, id, body } of found.writes) {
     const json = unframe(Buffer.from(body, "base64"), roles.writes(nsKey, id), memory.dataKey).toString();
@@ -103,8 +113,8 @@ function absorb(context: Context, memory: ThreadMemory, found: FoundThread, item
     writes.set(snapshotKey(nsKey, id), rows);
   }
   const snapshots = found.snapshots.map((snapshot) => snapshotFrom(snapshot, memory, revisions));
-  const parts = [...itemPacks, ...[...found.snapshots, ...found.writes].map(({ body }) => body)];
-  return { claim, snapshots, writes, bytes: Math.round(parts.reduce((sum, part) => sum + part.length, 0) * 0.75) };
+  const bytes = [...found.snapshots, ...found.writes].reduce((sum, { body }) => sum + body.length, itemBytes);
+  return { claim, snapshots, writes, bytes };
 }
 
 /**
@@ -136,8 +146,9 @@ export async function fetchSnapshots(
     return isImported ? fetchSnapshots(context, memory, targets, context.db) : undefined;
   }
   try {
-    return absorb(context, memory, reply, reply.itemPacks);
+    return absorb(context, memory, reply, reply.items);
   } catch (error) {
+    // The table must hold all that its items refer to, which a read that failed halfway leaves in doubt.
     memory.stored = undefined;
     memory.forgetItems();
     throw error;

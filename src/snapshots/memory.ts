@@ -64,7 +64,7 @@ export class ThreadMemory {
   epoch: number | undefined;
   dataKey: DataKey | undefined;
   items = new ItemTable();
-  /** The newest item seen, and its first bytes in base64. */
+  /** The newest item seen, and its first five bytes in hex. */
   anchor: { id: number; prefix: string } | undefined;
   readonly recent = new Map<string, Snapshot>();
   early: ReadonlyMap<string, Early> = new Map();
@@ -84,8 +84,8 @@ export class ThreadMemory {
     if (this.recent.size > MAX_RECENT) this.recent.delete(this.recent.keys().next().value as string);
   }
 
-  sawItem(id: number, framed: Buffer): void {
-    if (id > (this.anchor?.id ?? 0)) this.anchor = { id, prefix: framed.toString("base64", 0, 13) };
+  sawItem(id: number, prefix: string): void {
+    if (id > (this.anchor?.id ?? 0)) this.anchor = { id, prefix };
   }
 
   forgetItems(): void {

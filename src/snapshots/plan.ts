@@ -83,7 +83,7 @@ export class Plan {
   commit(threadKey: number): void {
     const { memory } = this;
     memory.items.commit();
-    if (this.#lastItem) memory.sawItem(this.#row.nextItem - 1, this.#lastItem);
+    if (this.#lastItem) memory.sawItem(this.#row.nextItem - 1, this.#lastItem.toString("hex", 0, 5));
     memory.stored = { row: { ...this.#row, key: threadKey }, ledger: this.#draft.ledger };
     Object.assign(memory, { epoch: this.#row.epoch, dataKey: this.#dataKey, early: this.#early });
     for (const snapshot of this.#added.values()) memory.remember(snapshot);

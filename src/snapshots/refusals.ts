@@ -1,4 +1,4 @@
-import { HandoffError } from "../errors.js";
+import { HandoffError, threadDeleted } from "../errors.js";
 import type { HandoffWarning } from "../warnings.js";
 import type { Snapshot, ThreadMemory } from "./memory.js";
 import type { PutSave, Save } from "./saves.js";
@@ -13,14 +13,6 @@ export function prunedError(threadId: string, checkpointId: string): HandoffErro
     "NOT_FOUND",
     `Thread ${JSON.stringify(threadId)} no longer has snapshot ${JSON.stringify(checkpointId)}, which was pruned. ` +
       "Continue from one that its history lists.",
-  );
-}
-
-export function threadDeleted(threadId: string): HandoffError {
-  return new HandoffError(
-    "THREAD_DELETED",
-    `Thread ${JSON.stringify(threadId)} was deleted after it was read, so nothing more is saved to it. ` +
-      "A new run may use the same id.",
   );
 }
 

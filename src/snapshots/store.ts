@@ -4,6 +4,7 @@ import { toSqlJson } from "../codec/text.js";
 import type { Session } from "../db/database.js";
 import { type Built, template } from "../db/statement.js";
 import type { Tables } from "../db/tables/index.js";
+import { hasCode } from "../errors.js";
 import type { Json, ThreadStatus } from "../handoffs/model.js";
 import type { Spans } from "../handoffs/revision.js";
 
@@ -75,6 +76,7 @@ export interface ReadRequest {
   anchor?: string;
   revisions?: number[];
   alsoRevisions?: number[];
+  asBytes?: true;
 }
 
 export interface FoundThread {
@@ -89,7 +91,15 @@ export interface FoundThread {
   entries: [field: number, number: number, value: unknown][] | null;
 }
 
-export type ReadReply = (FoundThread | { thread?: undefined; isDeleted: boolean }) & { itemPacks: string[] };
+export interface ItemRow {
+  item: number;
+  /** The first five bytes, in hex. */
+  head: string;
+  /** The rest: JSON, or "=" and base64. */
+  part: string;
+}
+
+export type ReadReply = (FoundThread | { thread?: undefined; isDeleted: boolean }) & { items: ItemRow[] };
 
 /** One thread's part of a commit: JSON as `handoff_save` takes it, and the bytes that its rows point into. */
 export interface Change {
@@ -104,11 +114,14 @@ export type Outcome =
   | { outcome: "busy"; holder: string; expiresAt: string }
   | { outcome: "stale" | "locked" | "lost" };
 
+/** An item is not valid text: it is damaged, or the database's encoding lacks one of its characters. */
+const NOT_TEXT_STATES = new Set<string | undefined>(["22021", "22P05"]);
+
 function buildStatements(schema: string) {
   const [name, given] = [sql.identifier(schema), sql.placeholder];
   return {
     read: template<{ id: string; request: string; known: string }>(sql`
-      select ${name}.handoff_read(${given("id")}, ${given("request")}::text::jsonb, ${given("known")}::text::int4multirange) as part`),
+      select * from ${name}.handoff_read(${given("id")}, ${given("request")}::text::jsonb, ${given("known")}::text::int4multirange)`),
     save: template<{ changes: string; bytes: Buffer; waitMs: number }>(sql`
       select ${name}.handoff_save(${given("changes")}::text::jsonb, ${given("bytes")}, ${given("waitMs")}) as outcomes`),
   };
@@ -130,8 +143,14 @@ export async function readThread(
   known = "{}",
 ): Promise<ReadReply> {
   const statement = statementsOf(session).read({ id: rowId, request: toSqlJson(request), known });
-  const [header, ...itemPacks] = (await session.query<{ part: string }>(statement)).map((row) => row.part);
-  return { ...JSON.parse(header as string), itemPacks };
+  try {
+    const rows = await session.query<ItemRow>(statement);
+    return { ...JSON.parse(rows[0]?.part as string), items: rows.slice(1) };
+  } catch (error) {
+    const sqlState = hasCode(error, "DATABASE_ERROR") ? error.details.sqlState : undefined;
+    if (request.asBytes || !NOT_TEXT_STATES.has(sqlState)) throw error;
+    return readThread(session, rowId, { ...request, asBytes: true }, known);
+  }
 }
 
 /** With `waitMs` 0, a thread that another transaction has locked is skipped. */
