@@ -16,4 +16,8 @@ export const {
   signals,
   spentTriggers,
   journal,
+  attachments,
+  receipts,
+  bridges,
+  memories,
 } = defineTables(PLACEHOLDER_SCHEMA);

@@ -4,6 +4,10 @@ import type { Settings } from "./options.js";
 import { Lanes } from "./snapshots/lanes.js";
 import { Runs } from "./snapshots/runs.js";
 
+import type { HandoffWarning } from "./warnings.js";
+
+const MAX_WARNED = 1000;
+
 /** What the parts of one saver share. */
 export class Context {
   readonly lanes: Lanes;
@@ -14,6 +18,7 @@ export class Context {
   readonly onEnd = new Set<() => Promise<void>>();
   /** Called for a thread that is neither here nor deleted. Resolves to whether it is here now. */
   importThread: ((threadId: string) => Promise<boolean>) | undefined;
+  readonly #warned = new Set<string>();
 
   constructor(
     readonly db: Database,
@@ -23,6 +28,14 @@ export class Context {
     readonly stagedAs?: string,
   ) {
     this.lanes = new Lanes(this);
+  }
+
+  /** For a warning about how the app is written, which every run would repeat. */
+  warnOnce(warning: HandoffWarning): void {
+    if (this.#warned.has(warning.message)) return;
+    if (this.#warned.size === MAX_WARNED) this.#warned.clear();
+    this.#warned.add(warning.message);
+    this.settings.warn(warning);
   }
 }
 

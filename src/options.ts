@@ -52,6 +52,12 @@ export interface Settings {
 /** Postgres would silently cut a longer name. */
 const MAX_SCHEMA_BYTES = 63;
 
+function schemaOf(name: string): string {
+  const schema = idOf(name, "schema", MAX_SCHEMA_BYTES);
+  if (!schema.startsWith("pg_") && schema !== "$user") return schema;
+  throw invalidInput(`Postgres reserves the schema name ${JSON.stringify(schema)}. Choose another.`);
+}
+
 function callback<T>(value: T | undefined, what: string): T | undefined {
   if (value === undefined || typeof value === "function") return value;
   throw invalidInput(`${what} must be a function.`);
@@ -62,7 +68,7 @@ export function settingsOf(options: HandoffSaverOptions = {}): Settings {
     throw invalidInput("importFrom must be a checkpoint saver.");
   }
   return {
-    schema: idOf(options.schema ?? "handoff", "schema", MAX_SCHEMA_BYTES),
+    schema: schemaOf(options.schema ?? "handoff"),
     defaultTier: choiceOf(options.defaultPrivacyTier ?? "private", "defaultPrivacyTier", PRIVACY_TIERS),
     deriveHandoff: callback(options.deriveHandoff, "deriveHandoff"),
     onConflict: choiceOf(options.onConflict ?? "fork", "onConflict", ["fork", "reject"]),

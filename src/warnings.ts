@@ -1,6 +1,7 @@
 export type HandoffWarningCode =
   | "THREAD_FORKED"
   | "DERIVE_FAILED"
+  | "INPUT_NOT_SAVED"
   | "PRIVACY_RAISED"
   | "HANDOFF_GAPS"
   | "RECOVERY_FAILED"

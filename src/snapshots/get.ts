@@ -31,7 +31,8 @@ export function getTuple(context: Context, config: RunnableConfig): Promise<Chec
     });
     const snapshot = fetched?.snapshots[0];
     if (run && isOutsideNodes(config)) {
-      Object.assign(run, { threadKey: stored?.row.key, hasForked: false });
+      const reopens = stored?.ledger.status === "closed" || stored?.ledger.status === "abandoned";
+      Object.assign(run, { threadKey: stored?.row.key, hasForked: false, reopens });
       checkClaim(config, threadId, fetched?.claim);
     }
     // Given nothing, LangGraph would go on as if the thread were new.

@@ -90,7 +90,11 @@ export class Plan {
     for (const { nsKey, parentId } of this.#added.values()) {
       if (parentId !== null) memory.recent.delete(snapshotKey(nsKey, parentId));
     }
-    for (const save of this.saves) if (save.run && !this.refusals.has(save)) save.run.threadKey = threadKey;
+    for (const save of this.saves) {
+      if (!save.run || this.refusals.has(save)) continue;
+      save.run.threadKey = threadKey;
+      if (save.kind === "put" && save.ns === "" && save.source !== "fork") save.run.reopens = false;
+    }
     for (const { run } of this.#forked) if (run) run.hasForked = true;
     for (const warning of this.#draft.warnings) this.context.settings.warn(warning);
   }
@@ -206,7 +210,9 @@ export class Plan {
     const events = this.#early.get(id)?.events ?? [];
     for (const earlyId of this.#early.keys()) if (earlyId <= id) this.#early.delete(earlyId);
     draft.mergeMetadata(save.threadMetadata);
-    if (save.source === "input" && !exists) draft.reopen("new input");
+    // Not all input has a snapshot of its own: a Command has none, nor has a run with durability "exit".
+    if (!exists && (save.source === "input" || (save.source === "loop" && save.run?.reopens)))
+      draft.reopen("new input");
     return draft.moveHead(id, sheet, base, progress, events);
   }
 

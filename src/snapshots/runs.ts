@@ -6,6 +6,8 @@ export interface Run {
   /** The thread that it read or started. If the id leads elsewhere later, that thread was deleted. */
   threadKey: number | undefined;
   hasForked: boolean;
+  /** It began on a closed or abandoned thread, which its first snapshot reopens. */
+  reopens: boolean;
   /** Held for as long as the run lives, so that a thread too large for the cache still saves only its changes. */
   memory: ThreadMemory | undefined;
 }
@@ -18,7 +20,7 @@ export class Runs {
     const { control } = config as { control?: unknown };
     if (typeof control !== "object" || control === null) return undefined;
     const runs = this.#byControl.get(control) ?? new Map<string, Run>();
-    const run = runs.get(threadId) ?? { threadKey: undefined, hasForked: false, memory: undefined };
+    const run = runs.get(threadId) ?? { threadKey: undefined, hasForked: false, reopens: false, memory: undefined };
     this.#byControl.set(control, runs.set(threadId, run));
     return run;
   }

@@ -21,6 +21,7 @@ import type { ParsedHandoff, Snapshot } from "./memory.js";
 import { type DueNodes, dueNodesOf, isRoutingChannel } from "./routing.js";
 import type { Run } from "./runs.js";
 import { taskEventOf } from "./task-event.js";
+import { encodeChannel } from "./untracked.js";
 
 // A save is a private copy of a call's arguments, taken before the call returns: the graph goes on mutating them.
 
@@ -182,7 +183,7 @@ export function putSaveOf(
     // A serde may give other bytes each time, so what it wrote for this very version is kept.
     const isSameVersion = parent && name in versions && childAt(parent.body.versions, name) === versions[name];
     if (context.codec.serde && isSameVersion && previous !== undefined) return previous;
-    return context.codec.encode(values[name], name, previous, head?.body.values);
+    return encodeChannel(context, name, values[name], previous, head?.body.values);
   });
   const save = {
     ...base,
