@@ -63,6 +63,14 @@ BEGIN
 END
 $$;
 --> statement-breakpoint
+-- A mark that differs after each deletion of a thread with this id. NULL if there is no tombstone.
+CREATE FUNCTION "__schema__".handoff_deletion_of(thread_id text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT xmin::text FROM handoff_tombstones WHERE id_hash = sha256(convert_to(thread_id, 'UTF8')));
+END
+$$;
+--> statement-breakpoint
 -- Whether the snapshots that a client assumed to be new are, and have the rows of early writes that it knew of.
 CREATE FUNCTION "__schema__".handoff_assumptions_hold(thread_key bigint, assumed jsonb) RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -91,6 +99,9 @@ DECLARE
   is_void boolean;
 BEGIN
   IF planned_on = 0 AND c.claim_token IS NULL THEN
+    IF change ? 'is_fenced' AND handoff_deletion_of(c.thread_id) <> coalesce(change->>'deletion', '') THEN
+      RETURN jsonb_build_object('outcome', 'stale');
+    END IF;
     INSERT INTO handoff_threads (thread_id, is_staged, epoch, stamp) VALUES (c.thread_id, c.is_staged, c.epoch, 0)
     ON CONFLICT (thread_id) DO NOTHING;
   END IF;
@@ -247,8 +258,7 @@ DECLARE
 BEGIN
   SELECT * INTO t FROM handoff_threads WHERE thread_id = id_of_thread;
   IF NOT FOUND THEN
-    part := json_build_object('isDeleted',
-      EXISTS (SELECT FROM handoff_tombstones WHERE id_hash = sha256(convert_to(id_of_thread, 'UTF8'))));
+    part := json_build_object('deletion', handoff_deletion_of(id_of_thread));
     RETURN NEXT;
     RETURN;
   END IF;

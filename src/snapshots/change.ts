@@ -74,6 +74,8 @@ export interface ChangeHeader {
   /** Whether the thread's claim applies, as it does to a graph's saves. */
   isFenced: boolean;
   token: string | null;
+  /** For a graph's save that creates the thread: the deletion that it knew of. */
+  deletion?: string | null;
 }
 
 /** Collects one thread's rows in the form that `handoff_save` takes. */
@@ -93,7 +95,7 @@ export class ChangeBuilder {
     this.#rows[list].push(row);
   }
 
-  build({ rowId, isStaged, before, after, isFenced, token }: ChangeHeader, draft: LedgerDraft): Change {
+  build({ rowId, isStaged, before, after, isFenced, token, deletion }: ChangeHeader, draft: LedgerDraft): Change {
     const { ledger, entries, revisions, journal } = draft;
     const { upserted, removed } = diffBlockerRows(draft.before, ledger);
     const lists = { entries, revisions, journal, blockers: upserted, removed_blockers: removed.map((row) => row.id) };
@@ -115,7 +117,7 @@ export class ChangeBuilder {
       byte_count: this.#byteCount,
       ...this.#rows,
     };
-    if (!before) Object.assign(change, { is_staged: isStaged, epoch: after.epoch });
+    if (!before) Object.assign(change, { is_staged: isStaged, epoch: after.epoch, deletion });
     if (after.wrappedKey && after.wrappedKey !== before?.wrappedKey) {
       Object.assign(change, {
         key_id: after.wrappedKey.keyId,

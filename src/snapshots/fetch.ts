@@ -141,8 +141,8 @@ export async function fetchSnapshots(
   if (!reply.thread) {
     if (stored) memory.early = new Map();
     memory.forgetItems();
-    Object.assign(memory, { stored: null, dataKey: undefined, isDeleted: reply.isDeleted });
-    const isImported = !session && !reply.isDeleted && (await context.importThread?.(memory.threadId));
+    Object.assign(memory, { stored: null, dataKey: undefined, deletion: reply.deletion });
+    const isImported = !session && reply.deletion === null && (await context.importThread?.(memory.threadId));
     return isImported ? fetchSnapshots(context, memory, targets, context.db) : undefined;
   }
   try {

@@ -22,17 +22,17 @@ export function getTuple(context: Context, config: RunnableConfig): Promise<Chec
     if (config?.configurable?.thread_id === undefined && !(config && "control" in config)) return undefined;
     const { threadId, nsKey, checkpointId } = addressOf(config);
     const run = context.runs.of(config, threadId);
-    const { fetched, stored } = await context.lanes.read(threadId, run, async (memory) => {
+    const { fetched, stored, deletion } = await context.lanes.read(threadId, run, async (memory) => {
       const found = await fetchSnapshots(context, memory, [
         { nsKey, id: checkpointId, withBody: true, withWrites: true },
       ]);
       for (const snapshot of found?.snapshots ?? []) memory.remember(snapshot);
-      return { fetched: found, stored: memory.stored };
+      return { fetched: found, stored: memory.stored, deletion: memory.stored ? undefined : memory.deletion };
     });
     const snapshot = fetched?.snapshots[0];
     if (run && isOutsideNodes(config)) {
       const reopens = stored?.ledger.status === "closed" || stored?.ledger.status === "abandoned";
-      Object.assign(run, { threadKey: stored?.row.key, hasForked: false, reopens });
+      Object.assign(run, { threadKey: stored?.row.key, deletion, hasForked: false, reopens });
       checkClaim(config, threadId, fetched?.claim);
     }
     // Given nothing, LangGraph would go on as if the thread were new.

@@ -56,10 +56,10 @@ function weighSheet(sheet: Sheet): number {
 
 /** What this process last saw of one thread. It is only a hint: the database checks it at each read and save. */
 export class ThreadMemory {
-  /** Undefined until it is read, and after a save that may or may not have been committed. Null: no such thread. */
+  /** Undefined until it is read. Null: no such thread. */
   stored: { row: ThreadRow; ledger: Ledger } | null | undefined;
-  /** Whether a thread that does not exist was deleted. */
-  isDeleted = false;
+  /** For a thread that does not exist: the mark of its latest deletion, if any. */
+  deletion: string | null = null;
   /** Of the thread whose items are in `items`. */
   epoch: number | undefined;
   dataKey: DataKey | undefined;

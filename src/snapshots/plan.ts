@@ -77,7 +77,10 @@ export class Plan {
     this.#addWritesAndItems();
     const header = { rowId: context.stagedAs ?? memory.threadId, isStaged: context.stagedAs !== undefined, before };
     const token = saves[0]?.token ?? null;
-    this.change = this.#builder.build({ ...header, after: this.#row, isFenced: true, token }, this.#draft);
+    this.change = this.#builder.build(
+      { ...header, after: this.#row, isFenced: true, token, deletion: memory.deletion },
+      this.#draft,
+    );
   }
 
   commit(threadKey: number): void {

@@ -26,7 +26,8 @@ export function refusalOf(
   const readKey = save.run?.threadKey;
   // A new run's writes may come before its first snapshot. Anything else that names a checkpoint continues a thread.
   const continues = save.checkpointId !== null && !save.run;
-  if (readKey === undefined ? !row && memory.isDeleted && continues : readKey !== row?.key) {
+  const isDeletedSince = continues || (save.run?.deletion !== undefined && save.run.deletion !== memory.deletion);
+  if (readKey === undefined ? !row && memory.deletion !== null && isDeletedSince : readKey !== row?.key) {
     return threadDeleted(save.threadId);
   }
   if (row && (continues || save.kind === "put") && parent === null && wasPruned(row, save.checkpointId as string)) {

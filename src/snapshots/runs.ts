@@ -5,6 +5,8 @@ import type { ThreadMemory } from "./memory.js";
 export interface Run {
   /** The thread that it read or started. If the id leads elsewhere later, that thread was deleted. */
   threadKey: number | undefined;
+  /** If it found no thread: the deletion that it saw, or null. A later one ends it even before its first save. */
+  deletion?: string | null | undefined;
   hasForked: boolean;
   /** It began on a closed or abandoned thread, which its first snapshot reopens. */
   reopens: boolean;

@@ -91,6 +91,12 @@ export interface FoundThread {
   entries: [field: number, number: number, value: unknown][] | null;
 }
 
+export interface AbsentThread {
+  thread?: undefined;
+  /** Null unless a thread with this id was deleted. It differs after each deletion. */
+  deletion: string | null;
+}
+
 export interface ItemRow {
   item: number;
   /** The first five bytes, in hex. */
@@ -99,7 +105,7 @@ export interface ItemRow {
   part: string;
 }
 
-export type ReadReply = (FoundThread | { thread?: undefined; isDeleted: boolean }) & { items: ItemRow[] };
+export type ReadReply = (FoundThread | AbsentThread) & { items: ItemRow[] };
 
 /** One thread's part of a commit: JSON as `handoff_save` takes it, and the bytes that its rows point into. */
 export interface Change {

@@ -49,7 +49,7 @@ export async function readLedger(
 export async function importIfAbsent(context: Context, threadId: string): Promise<void> {
   if (!context.importThread) return;
   const reply = await readThread(context.db, threadId, { targets: [] });
-  if (!reply.thread && !reply.isDeleted) await context.importThread(threadId);
+  if (!reply.thread && reply.deletion === null) await context.importThread(threadId);
 }
 
 function save(
