@@ -1,5 +1,149 @@
 import type { Context } from "../context.js";
+import { invalidInput } from "../errors.js";
+import type { PrivacyTier } from "../handoffs/model.js";
+import { choiceOf, clearanceOf, integerOf, nameOf, threadIdOf } from "../input.js";
+import { editThread } from "../threads/edit.js";
+import { appendEntry, parseEntry } from "./append.js";
+import { fieldsOf, ifGiven, itemsOf } from "./arguments.js";
+import { readAttachment } from "./attachments.js";
+import { agentOf, awaitSavesBefore, callerIn } from "./caller.js";
+import { type Consolidation, consolidate } from "./consolidate.js";
+import { Calendar, dayOf, instantOf } from "./days.js";
+import { formatEntry } from "./format.js";
+import { JOURNAL_TYPES, type JournalEntry, type JournalType, type NewJournalEntry } from "./model.js";
+import { type EntryFilter, readEntries } from "./store.js";
+import { plainSummary, type Summarize } from "./summary.js";
 
+export interface JournalQuery {
+  /** Default: every thread. */
+  threadId?: string | number;
+  project?: string;
+  agent?: string;
+  types?: readonly JournalType[];
+  /** YYYY-MM-DD, in `timeZone`. */
+  day?: string;
+  /** An IANA time zone. Default: this process's. */
+  timeZone?: string;
+  since?: Date;
+  /** Not included. */
+  until?: Date;
+  /** Default: "active". */
+  from?: "active" | "archive" | "all";
+  /** Only the newest so many. Default: all of them. */
+  limit?: number;
+  /** Only entries before this one. Pass a page's first entry for the page before it. */
+  before?: Pick<JournalEntry, "threadId" | "id">;
+  /** Entries above it look absent. Default: "private", which sees everything. */
+  clearance?: PrivacyTier;
+}
+
+export interface ConsolidateOptions {
+  /** The cutoff. Default: the start of the day a week ago. */
+  before?: Date;
+  /** Default: every project. */
+  project?: string;
+  /** Where days begin. Default: "UTC", so that every worker agrees. */
+  timeZone?: string;
+  /** Default: a list of the day's distinct entries. It is called outside the transaction. */
+  summarize?: Summarize;
+}
+
+const QUERY_KEYS: (keyof JournalQuery)[] = [
+  "threadId",
+  "project",
+  "agent",
+  "types",
+  "day",
+  "timeZone",
+  "since",
+  "until",
+  "from",
+  "limit",
+  "before",
+  "clearance",
+];
+const WEEK_MS = 7 * 86_400_000;
+
+function filterOf(query: JournalQuery, calendar: Calendar): EntryFilter {
+  const { threadId, types, day, before } = query;
+  if (day !== undefined && (query.since || query.until)) throw invalidInput("Pass either day, or since and until.");
+  const from = choiceOf(query.from ?? "active", "from", ["active", "archive", "all"]);
+  return {
+    clearance: clearanceOf(query.clearance),
+    threadId: threadId === undefined ? undefined : threadIdOf(threadId),
+    project: query.project === undefined ? undefined : nameOf(query.project, "project"),
+    agent: query.agent === undefined ? undefined : nameOf(query.agent, "agent"),
+    types: types && itemsOf(types, "types", 100, (type, what) => choiceOf(type, what, JOURNAL_TYPES)),
+    since: ifGiven(query.since, "since", instantOf),
+    until: ifGiven(query.until, "until", instantOf),
+    ...(day !== undefined && calendar.boundsOf(dayOf(day))),
+    archived: from === "all" ? undefined : from === "archive",
+    before: before && { threadId: threadIdOf(before.threadId), id: integerOf(before.id, "before.id", 1) },
+    limit: ifGiven(query.limit, "limit", (limit, what) => integerOf(limit, what, 1)),
+  };
+}
+
+/** `saver.journal`: what happened, in order. Entries are added and never changed. */
 export class Journal {
-  constructor(protected readonly context: Context) {}
+  readonly #context: Context;
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  /** Adds an entry, with the thread's project and tier. It needs no claim. A thread that does not exist is created. */
+  async append(threadId: string | number, entry: NewJournalEntry): Promise<JournalEntry> {
+    const id = threadIdOf(threadId);
+    const valid = parseEntry(entry);
+    const caller = callerIn(id);
+    await awaitSavesBefore(this.#context, id, caller);
+    return editThread(this.#context, id, { create: "thread" }, (edit) => {
+      return appendEntry(edit, { ...valid, agent: valid.agent ?? agentOf(caller, edit.claim) });
+    });
+  }
+
+  /** The entries that match, oldest first. */
+  async read(query: JournalQuery = {}): Promise<JournalEntry[]> {
+    const calendar = new Calendar(fieldsOf(query, "the query", QUERY_KEYS).timeZone);
+    return readEntries(this.#context.db, filterOf(query, calendar));
+  }
+
+  /**
+   * A day's log, a line an entry: `[HH:MM] [TYPE] [project] — summary`. With no `day`, `since` or `until`, it is
+   * today's. Stored text cannot add a line or send a control sequence.
+   */
+  async log(query: JournalQuery = {}): Promise<string> {
+    const calendar = new Calendar(fieldsOf(query, "the query", QUERY_KEYS).timeZone);
+    const day = query.day ?? (query.since || query.until ? undefined : calendar.dayOf(Date.now()));
+    const entries = await readEntries(this.#context.db, filterOf({ ...query, day }, calendar));
+    return entries.map((entry) => formatEntry(entry, calendar)).join("\n");
+  }
+
+  /** The content of a file that one of the thread's entries carries. Undefined if none within the clearance does. */
+  async readFile(
+    threadId: string | number,
+    digest: string,
+    options: { clearance?: PrivacyTier } = {},
+  ): Promise<Buffer | undefined> {
+    if (typeof digest !== "string" || !/^[0-9a-f]{64}$/.test(digest)) {
+      throw invalidInput("digest must be the 64 hex digits that an entry's files give.");
+    }
+    const clearance = clearanceOf(fieldsOf(options, "the options", ["clearance"]).clearance);
+    return readAttachment(this.#context, threadIdOf(threadId), digest, clearance);
+  }
+
+  /**
+   * Folds the entries before a cutoff into one memory per project and day, and moves them to the archive. All of it
+   * commits or none does, and running it again changes nothing.
+   */
+  async consolidate(options: ConsolidateOptions = {}): Promise<Consolidation> {
+    const given = fieldsOf(options, "the options", ["before", "project", "timeZone", "summarize"]);
+    const { summarize = plainSummary } = given;
+    if (typeof summarize !== "function") throw invalidInput("summarize must be a function.");
+    const calendar = new Calendar(given.timeZone ?? "UTC");
+    const before =
+      ifGiven(given.before, "before", instantOf) ?? calendar.boundsOf(calendar.dayOf(Date.now() - WEEK_MS)).since;
+    const project = given.project === undefined ? undefined : nameOf(given.project, "project");
+    return consolidate(this.#context, { before, project, calendar, summarize });
+  }
 }

@@ -39,12 +39,14 @@ function sheetLines(before: Sheet, after: Sheet): JournalLine[] {
 /** The entries that a change of the current handoff writes. A save that is repeated changes nothing, so adds none. */
 export function mechanicalLines(before: Ledger, after: Ledger): JournalLine[] {
   const { upserted, removed } = diffBlockerRows(before, after);
-  const blockerLines = [
-    ...removed.filter((row) => row.is_blocker).map((row) => `Resolved: ${row.redacted ?? row.description}`),
-    ...upserted.filter((row) => row.is_blocker).map(blockerText),
-  ];
+  const resolved = (row: BlockerRow): JournalLine => {
+    return { type: "blocker", text: `Resolved: ${row.redacted ?? row.description}`, quotedTier: before.tier };
+  };
   return [
     ...(before.current === after.current ? [] : sheetLines(sheetIn(before.current), sheetIn(after.current))),
-    ...blockerLines.map((text): JournalLine => ({ type: "blocker", text })),
+    ...removed.filter((row) => row.is_blocker).map(resolved),
+    ...upserted
+      .filter((row) => row.is_blocker)
+      .map((row): JournalLine => ({ type: "blocker", text: blockerText(row) })),
   ];
 }

@@ -1,5 +1,156 @@
+import type { KeyObject } from "node:crypto";
+import { resolve } from "node:path";
+import type { RunnableConfig } from "@langchain/core/runnables";
 import type { Context } from "../context.js";
+import { HandoffError, invalidInput } from "../errors.js";
+import type { PrivacyTier } from "../handoffs/model.js";
+import { clearanceOf, idOf, nameOf, threadIdOf } from "../input.js";
+import { fieldsOf, ifGiven, itemsOf } from "../journal/arguments.js";
+import { configOf } from "../snapshots/address.js";
+import { type DsseEnvelope, envelopeOf, type InTotoStatement, signingKeyOf, statementOf } from "./attest.js";
+import { runCheck } from "./check.js";
+import type { Check, CheckOutcome, Receipt, Subject } from "./model.js";
+import { isWithin, statusesOf } from "./rules.js";
+import { listReceipts } from "./status.js";
+import { readRecords } from "./store.js";
+import { lastVerifiedId } from "./verified.js";
 
+export interface CheckOptions {
+  /** Default: "state". */
+  subject?: Subject;
+  /** What the subject's paths are relative to. Default: `process.cwd()`. */
+  cwd?: string;
+  /** Who vouches for it. Default: inside a run that holds the thread's claim, its agent. */
+  issuer?: string;
+}
+
+export interface ListReceiptsOptions {
+  /** Only the receipts of these checks. */
+  names?: readonly string[];
+  /** Judges files and work trees in this checkout, instead of the one where each was checked. */
+  cwd?: string;
+  /** Receipts above it look absent. Default: "private", which sees everything. */
+  clearance?: PrivacyTier;
+}
+
+export interface AttestOptions {
+  /** An Ed25519 private key, as a `KeyObject` or PEM. */
+  key?: KeyObject | string | Uint8Array;
+  /** Default: the SHA-256 of the public key's SPKI encoding, in hex. */
+  keyId?: string;
+  clearance?: PrivacyTier;
+}
+
+const MAX_NAMES = 1000;
+const MAX_PATH_BYTES = 4096;
+
+function pathOf(value: unknown, what: string): string {
+  return idOf(value, what, MAX_PATH_BYTES);
+}
+
+function someOf(value: readonly string[], what: string, parse: (item: unknown, what: string) => string): string[] {
+  const items = [...new Set(itemsOf(value, what, MAX_NAMES, parse))].sort();
+  if (items.length === 0) throw invalidInput(`${what} must not be empty.`);
+  return items;
+}
+
+function subjectOf(given: Subject): Subject {
+  if (given === "state") return given;
+  if (typeof given === "object" && Object.keys(given).length === 1) {
+    if ("channels" in given) return { channels: someOf(given.channels, "subject.channels", pathOf) };
+    if ("files" in given) return { files: someOf(given.files, "subject.files", pathOf) };
+    if ("git" in given) return { git: pathOf(given.git, "subject.git") };
+  }
+  throw invalidInput('subject must be "state", { channels: […] }, { files: […] } or { git: directory }.');
+}
+
+/** `saver.receipts`: claims that a check passed, each bound to the content that it passed on. */
 export class Receipts {
-  constructor(protected readonly context: Context) {}
+  readonly #context: Context;
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  /**
+   * Runs a check once. If it passes and its subject is the same afterwards, it gets a receipt, which joins the
+   * handoff's evidence. Otherwise the journal records why not. It needs no claim, and holds no lock while it runs.
+   */
+  async check(
+    threadId: string | number,
+    name: string,
+    check: Check,
+    options: CheckOptions = {},
+  ): Promise<CheckOutcome> {
+    const { subject, cwd, issuer } = fieldsOf(options, "the options", ["subject", "cwd", "issuer"]);
+    if (typeof check !== "function") throw invalidInput("check must be a function.");
+    return runCheck(this.#context, {
+      threadId: threadIdOf(threadId),
+      name: nameOf(name, "name"),
+      check,
+      subject: subjectOf(subject ?? "state"),
+      cwd: resolve(ifGiven(cwd, "cwd", pathOf) ?? "."),
+      issuer: ifGiven(issuer, "issuer", nameOf),
+    });
+  }
+
+  /** The thread's receipts, newest first. Each subject is read again to tell its status. */
+  async list(threadId: string | number, options: ListReceiptsOptions = {}): Promise<Receipt[]> {
+    const { names, cwd, clearance } = fieldsOf(options, "the options", ["names", "cwd", "clearance"]);
+    return listReceipts(this.#context, threadIdOf(threadId), {
+      names: names && itemsOf(names, "names", MAX_NAMES, nameOf),
+      cwd: cwd === undefined ? undefined : resolve(pathOf(cwd, "cwd")),
+      clearance: clearanceOf(clearance),
+    });
+  }
+
+  /**
+   * The config of the newest snapshot on the head's branch where all of the named checks of state hold, or undefined.
+   * Pass it to `graph.invoke(null, config)` to go on from there.
+   */
+  async lastVerified(
+    threadId: string | number,
+    names: readonly string[],
+    options: { clearance?: PrivacyTier } = {},
+  ): Promise<RunnableConfig | undefined> {
+    const id = threadIdOf(threadId);
+    const clearance = clearanceOf(fieldsOf(options, "the options", ["clearance"]).clearance);
+    const checkpointId = await lastVerifiedId(this.#context, id, someOf(names, "names", nameOf), clearance);
+    return checkpointId === undefined ? undefined : configOf(id, "", checkpointId);
+  }
+
+  /**
+   * Exports a receipt as an in-toto statement, or with `key` as a signed DSSE envelope. `receipt` is its id, or a
+   * check's name for that check's newest. A stale receipt is still true of its digest; one that has failed since is
+   * refused.
+   */
+  attest(
+    threadId: string | number,
+    receipt: string,
+    options?: AttestOptions & { key?: undefined },
+  ): Promise<InTotoStatement>;
+  attest(
+    threadId: string | number,
+    receipt: string,
+    options: AttestOptions & Required<Pick<AttestOptions, "key">>,
+  ): Promise<DsseEnvelope>;
+  attest(threadId: string | number, receipt: string, options?: AttestOptions): Promise<InTotoStatement | DsseEnvelope>;
+  async attest(threadId: string | number, receipt: string, options: AttestOptions = {}) {
+    const given = fieldsOf(options, "the options", ["key", "keyId", "clearance"]);
+    const [id, wanted, clearance] = [threadIdOf(threadId), nameOf(receipt, "receipt"), clearanceOf(given.clearance)];
+    const key = given.key === undefined ? undefined : signingKeyOf(given.key);
+    const keyId = ifGiven(given.keyId, "keyId", nameOf);
+    const [record, status] =
+      [...statusesOf(await readRecords(this.#context.db, id), () => undefined)].find(([one]) => {
+        return (one.id === wanted || one.name === wanted) && isWithin(one, clearance);
+      }) ?? [];
+    if (!record || status === "failed") {
+      const why = record ? "that still stands: the check has failed since on the same content" : "to attest";
+      throw new HandoffError(
+        "NOT_FOUND",
+        `Thread ${JSON.stringify(id)} has no receipt ${JSON.stringify(wanted)} ${why}. Run the check.`,
+      );
+    }
+    return key ? envelopeOf(statementOf(record), key, keyId) : statementOf(record);
+  }
 }

@@ -1,5 +1,56 @@
-import type { PgSchema } from "drizzle-orm/pg-core";
+import { sql } from "drizzle-orm";
+import {
+  boolean,
+  customType,
+  index,
+  integer,
+  type PgSchema,
+  smallint,
+  text,
+  uniqueIndex,
+  uuid,
+} from "drizzle-orm/pg-core";
+import { bytea, int8, timeNow } from "./columns.js";
 
-export function memoryTables(_schema: PgSchema) {
-  return {};
+const tsvector = customType<{ data: string }>({ dataType: () => "tsvector" });
+
+/**
+ * SQL for the words of a text, the same for a memory and a query. Postgres's parser would take a path or a host for
+ * one word and drop anything in angle brackets, so their punctuation becomes spaces first.
+ */
+export function wordsOf(column: string): string {
+  return `to_tsvector('english'::regconfig, translate(${column}, '/.:@<>&~-', '         '))`;
+}
+
+export function memoryTables(schema: PgSchema) {
+  const memories = schema.table(
+    "handoff_memories",
+    {
+      id: uuid("id").primaryKey(),
+      createdAt: timeNow("created_at"),
+      updatedAt: timeNow("updated_at"),
+      /** Rises with each change to a summary, so that two consolidations cannot overwrite each other. */
+      version: integer("version").notNull().default(1),
+      tier: smallint("tier").notNull(),
+      /** A summary that lost a thread to `deleteThread`. It is blank and hidden until it is folded again. */
+      isErased: boolean("is_erased").notNull().default(false),
+      /** A hash of what makes it the same memory. Null for a summary that takes no more entries. */
+      identity: bytea("identity"),
+      type: text("type").notNull(),
+      text: text("text").notNull(),
+      project: text("project"),
+      dedupeKey: text("dedupe_key"),
+      /** For a summary: its day, and the keys of the threads whose entries it holds. */
+      day: text("day"),
+      sources: int8("sources").array(),
+      words: tsvector("words").generatedAlwaysAs(sql.raw(wordsOf('"text"'))),
+    },
+    (table) => [
+      uniqueIndex("handoff_memories_by_identity").on(table.identity),
+      index("handoff_memories_by_words").using("gin", table.words).with({ fastupdate: false }),
+      index("handoff_memories_erased").on(table.id).where(sql`is_erased`),
+    ],
+  );
+
+  return { memories };
 }

@@ -1,0 +1,45 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
+import type { Context } from "../context.js";
+import { claimTokenIn } from "../snapshots/address.js";
+import type { ClaimRow } from "../snapshots/store.js";
+
+/** Long enough for any backlog of one run. Another run that keeps saving to the thread must not be waited out. */
+const MAX_AWAITED_SAVES = 1000;
+
+/** The graph node that a call comes from. */
+export interface Caller {
+  /** The root snapshot that its step started from. */
+  checkpointId: string;
+  claimToken: string | null;
+}
+
+/** Undefined outside the nodes of this thread. */
+export function callerIn(threadId: string): Caller | undefined {
+  const config: RunnableConfig | undefined = AsyncLocalStorageProviderSingleton.getRunnableConfig();
+  const checkpointId: unknown = config?.configurable?.checkpoint_map?.[""];
+  if (typeof checkpointId !== "string" || String(config?.configurable?.thread_id) !== threadId) return undefined;
+  return { checkpointId, claimToken: claimTokenIn(config as RunnableConfig, threadId) };
+}
+
+/** Who a record names by default: the claim's agent, if the call comes from that agent's run. */
+export function agentOf(caller: Caller | undefined, claim: ClaimRow | null): string | null {
+  return claim && caller?.claimToken === claim.token ? claim.agent : null;
+}
+
+/**
+ * By default a node starts before the snapshots that lead to it are saved, and LangGraph asks for each of those only
+ * once the one before it is done. This waits for the whole chain.
+ */
+export async function awaitSavesBefore(context: Context, threadId: string, caller: Caller | undefined): Promise<void> {
+  if (!caller) return context.lanes.settled(threadId);
+  const stamp = () => context.lanes.peek(threadId, undefined)?.stored?.row.stamp;
+  for (let saves = 0; saves < MAX_AWAITED_SAVES; saves++) {
+    await nextTurn();
+    const before = stamp();
+    if (context.lanes.peek(threadId, undefined)?.stored?.ledger.headId === caller.checkpointId) return;
+    await context.lanes.settled(threadId);
+    if (stamp() === before) return;
+  }
+}

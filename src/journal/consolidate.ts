@@ -1,0 +1,114 @@
+import { randomUUID } from "node:crypto";
+import type { Context } from "../context.js";
+import { HandoffError } from "../errors.js";
+import { mostPrivate, type PrivacyTier } from "../handoffs/model.js";
+import { textOf } from "../input.js";
+import { identityOf } from "../memories/store.js";
+import type { Calendar } from "./days.js";
+import type { StoredEntry } from "./store.js";
+import type { Summarize, SummaryScope } from "./summary.js";
+import {
+  activeEntries,
+  applyFolds,
+  entriesOfSummary,
+  erasedSummaries,
+  type Fold,
+  FoldConflict,
+  findSummary,
+  firstActiveTime,
+  type KnownSummary,
+} from "./summary-store.js";
+import { screenRecord } from "./tier.js";
+
+const MAX_ATTEMPTS = 5;
+
+export interface Consolidation {
+  /** How many entries left the active log. */
+  archived: number;
+  /** The memories that were written or rewritten. */
+  memoryIds: string[];
+}
+
+interface Request {
+  before: Date;
+  project: string | undefined;
+  calendar: Calendar;
+  summarize: Summarize;
+}
+
+function identityOfSummary({ project, day }: SummaryScope): string {
+  return identityOf("summary", project, day);
+}
+
+/** A summary is as private as the most private of its entries. */
+async function foldOf(
+  context: Context,
+  summarize: Summarize,
+  scope: SummaryScope,
+  known: KnownSummary | undefined,
+  stored: StoredEntry[],
+): Promise<Fold> {
+  const marks = stored.map(({ thread, entry }) => ({ thread, id: entry.id, wasArchived: entry.archived }));
+  const entries = stored.map(({ entry }) => entry).sort((a, b) => a.at.getTime() - b.at.getTime() || a.id - b.id);
+  const highest = entries.reduce<PrivacyTier>((tier, entry) => mostPrivate(tier, entry.privacyTier), "public-safe");
+  const text = entries.length > 0 ? textOf(await summarize(entries, { ...scope }), "What summarize returns") : "";
+  const { tier, warning } = screenRecord("memory", highest, { text });
+  if (warning) context.settings.warn(warning);
+  const summary = { id: known?.id ?? randomUUID(), version: known?.version, identity: identityOfSummary(scope) };
+  return { ...summary, ...scope, text, tier, entries: marks };
+}
+
+/** The active entries before the cutoff, by project and day. It holds one day at a time. */
+async function* activeGroups({ db }: Context, { before, project, calendar }: Request) {
+  for (let first = await firstActiveTime(db, undefined, before, project); first; ) {
+    const day = calendar.dayOf(first);
+    const { since, until } = calendar.boundsOf(day);
+    const groups = new Map<string | null, StoredEntry[]>();
+    for (const stored of await activeEntries(db, since, until < before ? until : before, project)) {
+      const group = groups.get(stored.entry.project) ?? [];
+      group.push(stored);
+      groups.set(stored.entry.project, group);
+    }
+    for (const [name, entries] of groups) yield { scope: { project: name, day }, entries };
+    first = await firstActiveTime(db, until, before, project);
+  }
+}
+
+async function planFolds(context: Context, request: Request): Promise<Fold[]> {
+  const { db } = context;
+  const folds: Fold[] = [];
+  for await (const { scope, entries } of activeGroups(context, request)) {
+    const known = await findSummary(db, identityOfSummary(scope));
+    const earlier = known ? await entriesOfSummary(db, known.id) : [];
+    folds.push(await foldOf(context, request.summarize, scope, known, [...earlier, ...entries]));
+  }
+  for (const known of await erasedSummaries(db)) {
+    if (folds.some(({ id }) => id === known.id)) continue;
+    const left = await entriesOfSummary(db, known.id);
+    const project = left[0]?.entry.project ?? null;
+    if (left.length > 0 && request.project !== undefined && project !== request.project) continue;
+    folds.push(await foldOf(context, request.summarize, { project, day: known.day }, known, left));
+  }
+  return folds;
+}
+
+/** `summarize` may be slow, so all of it comes first. The transaction then checks that what it read still holds. */
+export async function consolidate(context: Context, request: Request): Promise<Consolidation> {
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const folds = await planFolds(context, request);
+    try {
+      if (folds.length > 0) await context.db.transaction((session) => applyFolds(session, folds), { isSlow: true });
+    } catch (error) {
+      if (error instanceof FoldConflict) continue;
+      throw error;
+    }
+    return {
+      archived: folds.flatMap(({ entries }) => entries).filter(({ wasArchived }) => !wasArchived).length,
+      memoryIds: folds.filter(({ entries }) => entries.length > 0).map(({ id }) => id),
+    };
+  }
+  throw new HandoffError(
+    "THREAD_CONFLICT",
+    "Other consolidations or deletions kept changing the entries, so this one changed nothing. Run it again.",
+  );
+}

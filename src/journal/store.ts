@@ -1,0 +1,100 @@
+import { type SQL, sql } from "drizzle-orm";
+import type { Session } from "../db/database.js";
+import { allOf, arrayOf, jsonb } from "../db/statement.js";
+import { type PrivacyTier, tierRank } from "../handoffs/model.js";
+import type { JournalEntry, JournalType, Outcome } from "./model.js";
+
+export interface EntryFilter {
+  clearance: PrivacyTier;
+  threadId?: string | undefined;
+  project?: string | undefined;
+  agent?: string | undefined;
+  types?: JournalType[] | undefined;
+  outcome?: Outcome | undefined;
+  since?: Date | undefined;
+  until?: Date | undefined;
+  /** Undefined for both the active log and the archive. */
+  archived?: boolean | undefined;
+  before?: { threadId: string; id: number } | undefined;
+  limit?: number | undefined;
+}
+
+export interface EntryRow {
+  type: JournalType;
+  text: string;
+  outcome: Outcome | null;
+  reason: string | null;
+  agent: string | null;
+  project: string | null;
+  checkpointId: string | null;
+  tier: PrivacyTier;
+  files: { name: string; id: number }[];
+}
+
+/** An entry, with its thread's key. */
+export interface StoredEntry {
+  thread: number;
+  entry: JournalEntry;
+}
+
+export function entriesView({ schema }: Session): SQL {
+  return sql`${sql.identifier(schema)}.handoff_journal_entries`;
+}
+
+export function timestamp(time: Date): SQL {
+  return sql`${time.toISOString()}::text::timestamptz`;
+}
+
+/** The newest `limit` entries that meet a condition, oldest first. */
+export async function selectEntries(session: Session, where: SQL, limit?: number): Promise<StoredEntry[]> {
+  const rows = await session.query<Omit<JournalEntry, "id" | "files"> & Record<"thread" | "id" | "files", string>>(sql`
+    select thread, id, thread_id as "threadId", at, type, text, outcome, reason, agent, project,
+      checkpoint_id as "checkpointId", files::text as files, privacy_tier as "privacyTier", archived
+    from ${entriesView(session)} where ${where} order by at desc, id desc limit ${limit ?? null}`);
+  return rows.reverse().map(({ thread, ...row }) => ({
+    thread: Number(thread),
+    entry: { ...row, id: Number(row.id), at: new Date(row.at), files: JSON.parse(row.files) },
+  }));
+}
+
+export async function readEntries(session: Session, filter: EntryFilter): Promise<JournalEntry[]> {
+  const { clearance, threadId, project, agent, types, outcome, since, until, archived, before } = filter;
+  const where = allOf(
+    sql`tier <= ${tierRank(clearance)}`,
+    // Naming both values lets the index by time serve a read of both.
+    archived === undefined ? sql`archived = any ('{false,true}')` : sql`archived = ${archived}`,
+    threadId !== undefined && sql`thread_id = ${threadId}`,
+    project !== undefined && sql`project = ${project}`,
+    agent !== undefined && sql`agent = ${agent}`,
+    types && sql`type = any (${arrayOf("text", types)})`,
+    outcome && sql`outcome = ${outcome}`,
+    since && sql`at >= ${timestamp(since)}`,
+    until && sql`at < ${timestamp(until)}`,
+    before &&
+      sql`(at, id) < (select at, id from ${entriesView(session)} where thread_id = ${before.threadId} and id = ${before.id})`,
+  );
+  return (await selectEntries(session, where, filter.limit)).map(({ entry }) => entry);
+}
+
+/** Newest first, from the archive too. Checks that failed are among them. */
+export async function failedAttempts(
+  session: Session,
+  threadId: string,
+  clearance: PrivacyTier,
+  limit?: number,
+): Promise<JournalEntry[]> {
+  return (await readEntries(session, { threadId, clearance, outcome: "failed", limit })).reverse();
+}
+
+/** The session holds the thread's lock. The entry counts as activity, so that the thread is not taken for idle. */
+export async function insertEntry(session: Session, thread: number, row: EntryRow): Promise<JournalEntry> {
+  const { journal, threads } = session.tables;
+  const [added] = await session.query<{ id: string }>(sql`
+    with touched as (update ${threads} set updated_at = clock_timestamp() where key = ${thread})
+    insert into ${journal} (thread, tier, type, text, outcome, reason, agent, project, checkpoint_id, files)
+    values (${thread}, ${tierRank(row.tier)}, ${row.type}, ${row.text}, ${row.outcome}, ${row.reason}, ${row.agent},
+      ${row.project}, ${row.checkpointId}, ${row.files.length > 0 ? jsonb(row.files) : null})
+    returning id`);
+  const [stored] = await selectEntries(session, sql`thread = ${thread} and id = ${added?.id}`);
+  return (stored as StoredEntry).entry;
+}

@@ -1,0 +1,32 @@
+import type { PrivacyTier } from "../handoffs/model.js";
+
+export const MEMORY_TYPES = ["decision", "implementation", "insight", "blocker", "next-step", "context"] as const;
+export type MemoryType = (typeof MEMORY_TYPES)[number];
+
+export const MEMORY_LIMITS = {
+  /** Memories in one `store`, ids in one `get` or `delete`, and results of one `search`. */
+  batch: 1000,
+  /** Distinct words of a query that are searched for: its first ones. */
+  queryWords: 200,
+} as const;
+
+export interface NewMemory {
+  type: MemoryType;
+  text: string;
+  project?: string | null;
+  /** Default: the saver's `defaultPrivacyTier`, or the memory's present tier if that is more private. */
+  privacyTier?: PrivacyTier;
+  /** Within a project, the same key is the same memory. With none, the same type and text are. */
+  dedupeKey?: string | null;
+}
+
+export interface Memory {
+  id: string;
+  type: MemoryType;
+  text: string;
+  project: string | null;
+  privacyTier: PrivacyTier;
+  dedupeKey: string | null;
+  createdAt: Date;
+  updatedAt: Date;
+}

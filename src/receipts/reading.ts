@@ -1,0 +1,86 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import type { Context } from "../context.js";
+import { invalidInput, threadNotFound } from "../errors.js";
+import type { Caller } from "../journal/caller.js";
+import { configOf } from "../snapshots/address.js";
+import { type CheckRecord, type FileSubject, isStateSubject, type StateSubject, type Subject } from "./model.js";
+import { channelsOf, digestOfState, pendingOn, readState } from "./state.js";
+
+/** A subject as it was before its check. The digest is not keyed yet. */
+export interface Reading extends Pick<CheckRecord, "subject" | "directory" | "digest" | "artifacts"> {
+  /** Undefined for files, which belong to no snapshot. */
+  checkpointId?: string | null;
+  /** Whether the digest is of a graph's state, which on a sealed thread must be keyed. */
+  isSecret: boolean;
+  /** For the trace: about how many bytes the subject has, and how many channels or files. */
+  size: number;
+  parts: number;
+  config: RunnableConfig;
+  /** Reads the subject again. */
+  isUnchanged(): Promise<boolean>;
+}
+
+function headConfig(threadId: string): RunnableConfig {
+  return { configurable: { thread_id: threadId } };
+}
+
+/** A node checks the snapshot that its step started from, whatever the tasks beside it write in the meantime. */
+async function readStateSubject(context: Context, threadId: string, subject: StateSubject, caller: Caller | undefined) {
+  const state = await readState(context, context.db, threadId, caller?.checkpointId);
+  if (!state && !caller) throw threadNotFound(threadId);
+  if (!state) {
+    throw invalidInput(
+      "The state that this node sees is not saved, so it can have no receipt. " +
+        'Run the graph with durability "async" or "sync", or check the state after the run.',
+    );
+  }
+  const channels = channelsOf(state);
+  const unknown = subject === "state" ? undefined : subject.channels.find((name) => !channels.includes(name));
+  if (unknown !== undefined) {
+    throw invalidInput(
+      `The thread's state has no channel ${JSON.stringify(unknown)} to check. It has ${JSON.stringify(channels)}.`,
+    );
+  }
+  const digest = digestOfState(state, subject);
+  const { checkpointId } = state;
+  // Given a checkpoint's id, `getState` leaves its pending writes out.
+  const isSnapshot = checkpointId !== null && pendingOn(state, subject).length === 0;
+  return {
+    subject,
+    directory: null,
+    digest: digest.toString("hex"),
+    artifacts: null,
+    checkpointId,
+    isSecret: !state.isEmpty,
+    size: state.body.values.size,
+    parts: (subject === "state" ? channels : subject.channels).length,
+    config: isSnapshot ? configOf(threadId, "", checkpointId) : headConfig(threadId),
+    async isUnchanged() {
+      await context.lanes.settled(threadId);
+      const after = await readState(context, context.db, threadId, caller?.checkpointId);
+      return after !== undefined && digestOfState(after, subject).equals(digest);
+    },
+  };
+}
+
+async function readFileSubject(threadId: string, subject: FileSubject, cwd: string): Promise<Reading> {
+  const { measure } = await import("./files.js");
+  const before = await measure(subject, cwd);
+  if ("unreadable" in before) throw invalidInput(`The check's subject cannot be read: ${before.unreadable}.`);
+  const isUnchanged = async (): Promise<boolean> => {
+    const after = await measure(before.subject, before.directory);
+    return "digest" in after && after.digest === before.digest;
+  };
+  return { ...before, isSecret: false, config: headConfig(threadId), isUnchanged };
+}
+
+export function readSubject(
+  context: Context,
+  threadId: string,
+  subject: Subject,
+  { cwd, caller }: { cwd: string; caller: Caller | undefined },
+): Promise<Reading> {
+  return isStateSubject(subject)
+    ? readStateSubject(context, threadId, subject, caller)
+    : readFileSubject(threadId, subject, cwd);
+}

@@ -1,0 +1,99 @@
+import { hash } from "node:crypto";
+import { fingerprint } from "../codec/digest.js";
+import type { DataKey } from "../codec/keys.js";
+import type { Context } from "../context.js";
+import type { Session } from "../db/database.js";
+import { emptySnapshotBody, hasValue, type SnapshotBody, type StoredWrite, stateDigestOf } from "../snapshots/body.js";
+import { fetchSnapshots } from "../snapshots/fetch.js";
+import { ThreadMemory } from "../snapshots/memory.js";
+import { isRoutingChannel } from "../snapshots/routing.js";
+import { storedWritesOf } from "../snapshots/tuple.js";
+import type { CheckRecord, StateSubject } from "./model.js";
+
+/** What LangGraph writes about a task, as opposed to what the task writes to state. */
+const TASK_RECORDS = new Set([
+  "__error__",
+  "__error_source_node__",
+  "__interrupt__",
+  "__no_writes__",
+  "__resume__",
+  "__return__",
+  "__scheduled__",
+]);
+
+/** A thread's state at one moment. */
+export interface State {
+  /** Null for a thread that has no snapshot, whose state is empty. */
+  checkpointId: string | null;
+  body: SnapshotBody;
+  /** What finished tasks have written on top of the snapshot. `getState` shows these, so they count. */
+  writes: StoredWrite[];
+  dataKey: DataKey | undefined;
+  /** Whether no graph has saved to the thread yet. */
+  isEmpty: boolean;
+}
+
+/**
+ * The head with its pending writes, or the snapshot `checkpointId` alone. Undefined if there is no such thread, or no
+ * such snapshot.
+ */
+export function readState(
+  context: Context,
+  session: Session,
+  threadId: string,
+  checkpointId: string | null = null,
+): Promise<State | undefined> {
+  const read = async (memory: ThreadMemory): Promise<State | undefined> => {
+    const target = { nsKey: 0, id: checkpointId, withBody: true, withWrites: checkpointId === null };
+    const fetched = await fetchSnapshots(context, memory, [target], session);
+    const [snapshot, { dataKey }] = [fetched?.snapshots[0], memory];
+    if (!fetched || (!snapshot && checkpointId !== null)) return undefined;
+    if (!snapshot) {
+      return {
+        checkpointId: null,
+        body: emptySnapshotBody(new Date().toISOString()),
+        writes: [],
+        dataKey,
+        isEmpty: true,
+      };
+    }
+    const { id, body, isStub } = snapshot;
+    const writes = storedWritesOf(fetched, 0, id).filter(([, channel]) => {
+      return channel !== body.handoffChannel && !isRoutingChannel(channel) && !TASK_RECORDS.has(channel);
+    });
+    return { checkpointId: id, body, writes, dataKey, isEmpty: isStub };
+  };
+  // What a transaction sees may be rolled back, so it stays out of the cache.
+  return session === context.db ? context.lanes.read(threadId, undefined, read) : read(new ThreadMemory(threadId));
+}
+
+/** The channels that a subject may name. */
+export function channelsOf({ body, writes }: State): string[] {
+  const stored = body.values.keys.filter((name) => !isRoutingChannel(name) && hasValue(body.values, name));
+  return [...new Set([...stored, ...body.changedAt.keys, ...writes.map(([, channel]) => channel)])].sort();
+}
+
+export function pendingOn({ writes }: Pick<State, "writes">, subject: StateSubject): StoredWrite[] {
+  return writes.filter(([, channel]) => subject === "state" || subject.channels.includes(channel));
+}
+
+/** Unkeyed. With no pending writes, that of the whole state is the snapshot's `state_digest`. */
+export function digestOfState(state: Pick<State, "body" | "writes">, subject: StateSubject): Buffer {
+  const saved = stateDigestOf(state.body, subject === "state" ? undefined : subject.channels);
+  const pending = pendingOn(state, subject).map(([, channel, value]) => [channel, fingerprint(value)]);
+  if (pending.length === 0) return saved;
+  return hash("sha256", `handoff-pending-1\n${saved.toString("hex")}\n${JSON.stringify(pending)}`, "buffer");
+}
+
+/** Gives the digest of a record's subject in this state, in the record's form, working each subject out once. */
+export function digestsIn(state: Pick<State, "body" | "writes" | "dataKey">) {
+  const known = new Map<string, string | undefined>();
+  return ({ algorithm }: CheckRecord, subject: StateSubject): string | undefined => {
+    const key = JSON.stringify([algorithm, subject]);
+    if (!known.has(key)) {
+      const digest = digestOfState(state, subject);
+      known.set(key, (algorithm === "sha256" ? digest : state.dataKey?.keyed(digest))?.toString("hex"));
+    }
+    return known.get(key);
+  };
+}

@@ -1,0 +1,91 @@
+import type { Context } from "../context.js";
+import type { Session } from "../db/database.js";
+import { hasCode } from "../errors.js";
+import type { PrivacyTier } from "../handoffs/model.js";
+import { type CheckRecord, isStateSubject, type Receipt } from "./model.js";
+import { isWithin, receiptOf, statusesOf, unmetChecks } from "./rules.js";
+import { digestsIn, readState, type State } from "./state.js";
+import { readRecords } from "./store.js";
+
+export interface ReceiptFilter {
+  clearance: PrivacyTier;
+  names?: readonly string[] | undefined;
+  /** Where to read files and work trees. Default: where each was checked. */
+  cwd?: string | undefined;
+}
+
+/** By `placeOf`. A subject that cannot be read has none. */
+type FileDigests = ReadonlyMap<string, string | undefined>;
+
+function placeOf({ subject, directory }: CheckRecord, cwd: string | undefined): string {
+  return JSON.stringify([subject, cwd ?? directory]);
+}
+
+/** Failures of every tier count, so that a receipt is not current for one reader and failed for another. */
+function relevantTo(records: CheckRecord[], clearance: PrivacyTier): CheckRecord[] {
+  const names = new Set(
+    records.filter((record) => record.passed && isWithin(record, clearance)).map(({ name }) => name),
+  );
+  return records.filter((record) => (record.passed ? isWithin(record, clearance) : names.has(record.name)));
+}
+
+async function measureAll(records: CheckRecord[], cwd: string | undefined): Promise<FileDigests> {
+  const digests = new Map<string, string | undefined>();
+  for (const record of records) {
+    const { subject, directory } = record;
+    if (isStateSubject(subject) || digests.has(placeOf(record, cwd))) continue;
+    const measured = await (await import("./files.js")).measure(subject, cwd ?? (directory as string));
+    digests.set(placeOf(record, cwd), "digest" in measured ? measured.digest : undefined);
+  }
+  return digests;
+}
+
+async function stateIfReadable(context: Context, session: Session, threadId: string): Promise<State | undefined> {
+  try {
+    return await readState(context, session, threadId);
+  } catch (error) {
+    if (hasCode(error, "WRONG_KEY", "CORRUPT_DATA")) return undefined;
+    throw error;
+  }
+}
+
+async function withStatus(
+  context: Context,
+  session: Session,
+  records: CheckRecord[],
+  files: FileDigests,
+  { clearance, cwd }: ReceiptFilter,
+): Promise<Receipt[]> {
+  const onState = records.find(({ subject }) => isStateSubject(subject));
+  const state = onState && (await stateIfReadable(context, session, onState.threadId));
+  const stateDigest = state && digestsIn(state);
+  const statuses = statusesOf(records, (record) => {
+    return isStateSubject(record.subject) ? stateDigest?.(record, record.subject) : files.get(placeOf(record, cwd));
+  });
+  return [...statuses].map(([record, status]) => receiptOf(record, status, clearance));
+}
+
+/** A thread's receipts with their status now, newest first. */
+export async function listReceipts(context: Context, threadId: string, filter: ReceiptFilter): Promise<Receipt[]> {
+  await context.lanes.settled(threadId);
+  const records = relevantTo(await readRecords(context.db, threadId, filter.names), filter.clearance);
+  return withStatus(context, context.db, records, await measureAll(records, filter.cwd), filter);
+}
+
+/**
+ * Hashes the files of the named checks, which is too slow for a transaction. The function that it returns is for
+ * inside one, under the thread's lock: it gives a sentence for each check that has no current receipt.
+ */
+export async function prepareRequiredChecks(
+  context: Context,
+  threadId: string,
+  names: readonly string[],
+  cwd?: string,
+): Promise<(session: Session) => Promise<string[]>> {
+  if (names.length === 0) return async () => [];
+  const files = await measureAll(await readRecords(context.db, threadId, names), cwd);
+  return async (session) => {
+    const records = await readRecords(session, threadId, names);
+    return unmetChecks(await withStatus(context, session, records, files, { clearance: "private", cwd }), names);
+  };
+}
