@@ -1,1 +1,3 @@
 export type { Claim } from "./claims.js";
+export type { Recovery } from "./recovery.js";
+export type { Runner, RunnerOptions } from "./runner.js";

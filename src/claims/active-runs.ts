@@ -1,0 +1,82 @@
+import { setMaxListeners } from "node:events";
+import type { Context } from "../context.js";
+import { invalidInput } from "../errors.js";
+import { Heartbeats } from "./heartbeats.js";
+
+/** Settles as `work` does, or rejects with the signal's reason, whichever comes first. The work itself goes on. */
+export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const onAbort = (): void => reject(signal.reason);
+    if (signal.aborted) onAbort();
+    else signal.addEventListener("abort", onAbort, { once: true });
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", onAbort));
+  });
+}
+
+/** Runs `work` with a signal that follows all of `sources`, and leaves no listener on them afterwards. */
+export async function withSignals<T>(
+  sources: (AbortSignal | undefined)[],
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const controller = new AbortController();
+  const follow = (): void => controller.abort(sources.find((source) => source?.aborted)?.reason);
+  for (const source of sources) {
+    if (source?.aborted) follow();
+    else source?.addEventListener("abort", follow, { once: true });
+  }
+  try {
+    return await work(controller.signal);
+  } finally {
+    for (const source of sources) source?.removeEventListener("abort", follow);
+  }
+}
+
+const byContext = new WeakMap<Context, ActiveRuns>();
+
+/** What the runners of one saver share: their heartbeats, their turns at a thread, and their end. */
+export class ActiveRuns {
+  readonly heartbeats: Heartbeats;
+  /** The tokens that this saver's runs hold. Such a run has not crashed, even if its lease has lapsed. */
+  readonly tokens = new Set<string>();
+  readonly #ending = new AbortController();
+  readonly #inFlight = new Set<Promise<unknown>>();
+  readonly #lastInLine = new Map<string, Promise<unknown>>();
+
+  private constructor(context: Context) {
+    this.heartbeats = new Heartbeats(context.db);
+    setMaxListeners(0, this.#ending.signal);
+    context.onEnd.add(async () => {
+      this.#ending.abort(invalidInput("This saver has ended, so the run did not start. Create a new saver."));
+      while (this.#inFlight.size > 0) await Promise.allSettled(this.#inFlight);
+    });
+  }
+
+  static of(context: Context): ActiveRuns {
+    const active = byContext.get(context) ?? new ActiveRuns(context);
+    byContext.set(context, active);
+    return active;
+  }
+
+  /** Aborted by `saver.end()`. */
+  get ending(): AbortSignal {
+    return this.#ending.signal;
+  }
+
+  /** Makes `saver.end()` wait for `work`. */
+  track<T>(work: Promise<T>): Promise<T> {
+    const tracked = work.finally(() => this.#inFlight.delete(tracked));
+    this.#inFlight.add(tracked);
+    return tracked;
+  }
+
+  /** Runs `work` after the earlier calls for the thread, so that this process's runs keep their order. */
+  inTurn<T>(threadId: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+    const earlier = this.#lastInLine.get(threadId) ?? Promise.resolve();
+    const result = untilAborted(earlier, signal).then(work);
+    const done = Promise.allSettled([earlier, result]).then(() => {
+      if (this.#lastInLine.get(threadId) === done) this.#lastInLine.delete(threadId);
+    });
+    this.#lastInLine.set(threadId, done);
+    return result;
+  }
+}

@@ -1,0 +1,62 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import { type Context, contextOf } from "../context.js";
+import { invalidInput } from "../errors.js";
+
+/** A compiled graph, a functional entrypoint, or an agent from `createAgent`. */
+export interface RunnableGraph {
+  invoke(input: never, config: never): Promise<unknown>;
+  stream(input: never, config: never): Promise<AsyncIterable<unknown>>;
+}
+
+export interface Breakpoints {
+  interruptBefore?: "*" | string[] | undefined;
+  interruptAfter?: "*" | string[] | undefined;
+}
+
+export interface RunConfig extends RunnableConfig, Breakpoints {
+  durability?: "sync" | "async" | "exit" | undefined;
+  checkpointDuring?: boolean | undefined;
+  context?: unknown;
+}
+
+/** The part of LangGraph's `Pregel` that the runner reads. */
+export interface CompiledGraph extends Breakpoints {
+  lg_is_pregel: true;
+  checkpointer?: unknown;
+  config?: RunConfig;
+  nodes: Record<string, { bound?: unknown; triggers: string[] }>;
+  channels: Record<string, { lc_graph_name?: string } | undefined>;
+}
+
+function isCompiled(value: unknown): value is CompiledGraph {
+  return (value as Partial<CompiledGraph> | undefined)?.lg_is_pregel === true;
+}
+
+/** An agent wraps its compiled graph. */
+export function compiledGraphOf(context: Context, graph: RunnableGraph): CompiledGraph {
+  const compiled = [graph, (graph as { graph?: unknown } | undefined)?.graph].find(isCompiled);
+  if (!compiled) throw invalidInput("runner takes a compiled graph, an entrypoint, or an agent from createAgent.");
+  if (contextOf(compiled.checkpointer as object) !== context) {
+    throw invalidInput("A runner's graph must save to the same saver. Compile it with { checkpointer: saver }.");
+  }
+  return compiled;
+}
+
+/** The graph that saves in a namespace. Undefined if a node's own code calls it, with options that cannot be seen. */
+export function graphAt(root: CompiledGraph, ns: string): CompiledGraph | undefined {
+  let graph = root;
+  for (const part of ns === "" ? [] : ns.split("|")) {
+    const bound = graph.nodes[part.split(":")[0] as string]?.bound;
+    if (!isCompiled(bound)) return undefined;
+    graph = bound;
+  }
+  return graph;
+}
+
+/** A run's own breakpoints replace the graph's. */
+export function breakpointsOf(graph: CompiledGraph, run: Breakpoints): Breakpoints {
+  return {
+    interruptBefore: run.interruptBefore ?? graph.config?.interruptBefore ?? graph.interruptBefore,
+    interruptAfter: run.interruptAfter ?? graph.config?.interruptAfter ?? graph.interruptAfter,
+  };
+}

@@ -1,0 +1,67 @@
+import { hash } from "node:crypto";
+import { type CheckpointTuple, ERROR, INTERRUPT, RESUME } from "@langchain/langgraph-checkpoint";
+import type { Context } from "../context.js";
+import type { Ledger } from "../handoffs/ledger.js";
+import { configOf, nsKeyOf } from "../snapshots/address.js";
+import { getTuple } from "../snapshots/get.js";
+import { couldPauseAt, couldPauseUnseen } from "./breakpoints.js";
+import { breakpointsOf, type CompiledGraph, graphAt } from "./graph.js";
+import { type StoredRun, snapshotsAfter } from "./run-store.js";
+
+export const NULL_TASK_ID = "00000000-0000-0000-0000-000000000000";
+
+export function namespaceIn({ config }: CheckpointTuple): string {
+  return config.configurable?.checkpoint_ns ?? "";
+}
+
+/** Where a thread stands: its root head, then the heads of the subgraphs that have not returned to it. */
+export async function readHeads(context: Context, threadId: string, ledger: Ledger): Promise<CheckpointTuple[]> {
+  const heads: CheckpointTuple[] = [];
+  const root = { ns: "", checkpointId: ledger.headId };
+  for (const { ns, checkpointId } of [root, ...(ledger.progress.subgraphs ?? [])]) {
+    const head = checkpointId === null ? undefined : await getTuple(context, configOf(threadId, ns, checkpointId));
+    if (head) heads.push(head);
+  }
+  return heads;
+}
+
+/**
+ * Changes with each snapshot, finished task and answered interrupt. The thread's `seq` would not do: a sibling that
+ * asks its question again raises that at every attempt.
+ */
+export function markOf(heads: CheckpointTuple[]): string {
+  const facts = heads.flatMap(({ checkpoint, pendingWrites = [] }) => [
+    checkpoint.id,
+    ...pendingWrites.flatMap(([taskId, channel, value]) => {
+      if (taskId === NULL_TASK_ID || channel === ERROR || channel === INTERRUPT) return [];
+      return channel === RESUME ? `${taskId} answered ${[value].flat().length}` : taskId;
+    }),
+  ]);
+  return hash("sha256", JSON.stringify([...new Set(facts)].sort()), "base64");
+}
+
+/** Whether going on could pass a static breakpoint that the crashed run was not itself sent past. */
+export async function couldBePaused(
+  context: Context,
+  threadKey: number,
+  graph: CompiledGraph,
+  run: StoredRun,
+  heads: CheckpointTuple[],
+): Promise<boolean> {
+  const ids = heads.map(({ checkpoint }) => checkpoint.id);
+  const saved = await snapshotsAfter(context.db, threadKey, ids, run.startSeq);
+  for (const head of heads) {
+    if (!saved.has(head.checkpoint.id) && run.settings.inputKind !== "value") continue;
+    const ns = namespaceIn(head);
+    const owner = graphAt(graph, ns);
+    if (!owner) {
+      if (couldPauseUnseen(head, run.begun[nsKeyOf(ns)])) return true;
+      continue;
+    }
+    const breakpoints = breakpointsOf(owner, ns === "" ? run.settings.options : {});
+    const parentConfig = breakpoints.interruptAfter?.length ? head.parentConfig : undefined;
+    const parent = parentConfig && (await getTuple(context, parentConfig));
+    if (couldPauseAt(head, parent, owner, breakpoints)) return true;
+  }
+  return false;
+}

@@ -1,0 +1,100 @@
+import { sql } from "drizzle-orm";
+import type { Session } from "../db/database.js";
+import { arrayOf } from "../db/statement.js";
+import type { RunConfig } from "./graph.js";
+import type { InputKind } from "./run-input.js";
+
+/** What a run was called with, less all that may be secret. */
+export interface RunSettings {
+  inputKind: InputKind;
+  /** The checkpoint that the caller named, if any. */
+  start: { checkpoint_id?: string; checkpoint_ns?: string; checkpoint_map?: Record<string, string> };
+  options: Pick<RunConfig, "interruptBefore" | "interruptAfter" | "durability" | "checkpointDuring" | "recursionLimit">;
+}
+
+/** By namespace key, the last step that a subgraph is known to have begun. */
+export type Begun = Record<number, number>;
+
+export interface NewRun {
+  token: string;
+  startSeq: number;
+  startHeadId: string | null;
+  settings: RunSettings;
+  input: Buffer | null;
+}
+
+export interface StoredRun extends NewRun {
+  begun: Begun;
+  recoveries: number;
+  recoveredSeq: number | null;
+  recoveredMark: string | null;
+}
+
+/** Replaces what a voided claim left behind. */
+export async function insertRun(session: Session, key: number, run: NewRun): Promise<void> {
+  await session.query(sql`
+    insert into ${session.tables.runs} (thread, token, start_seq, start_head_id, settings, input)
+    values (${key}, ${run.token}, ${run.startSeq}, ${run.startHeadId}, ${JSON.stringify(run.settings)}, ${run.input})
+    on conflict (thread) do update set
+      token = excluded.token, start_seq = excluded.start_seq, start_head_id = excluded.start_head_id,
+      settings = excluded.settings, input = excluded.input,
+      begun = default, recoveries = default, recovered_seq = null, recovered_mark = null`);
+}
+
+export async function readRun(session: Session, key: number, token: string): Promise<StoredRun | undefined> {
+  type Row = Omit<StoredRun, "settings" | "begun"> & { settings: string; begun: string };
+  const [row] = await session.query<Row>(sql`
+    select token, start_seq as "startSeq", start_head_id as "startHeadId", settings, input, begun, recoveries,
+      recovered_seq as "recoveredSeq", recovered_mark as "recoveredMark"
+    from ${session.tables.runs} where thread = ${key} and token = ${token}`);
+  if (!row) return undefined;
+  const input = row.input && Buffer.from(row.input);
+  return { ...row, input, settings: JSON.parse(row.settings), begun: JSON.parse(row.begun) };
+}
+
+/** Counts the recovery before it reads anything, since even reading may be what kills the process. */
+export async function beginRecovery(session: Session, key: number, token: string, seq: number): Promise<void> {
+  await session.query(sql`
+    update ${session.tables.runs} set token = ${token}, recoveries = recoveries + 1, recovered_seq = ${seq}
+    where thread = ${key}`);
+}
+
+/** The run has come further since the last recovery, which makes this one the first again. */
+export async function noteProgress(session: Session, key: number, token: string, mark: string): Promise<void> {
+  await session.query(sql`
+    update ${session.tables.runs} set recoveries = 1, recovered_mark = ${mark}
+    where thread = ${key} and token = ${token}`);
+}
+
+export async function saveBegun(session: Session, key: number, token: string, begun: Begun): Promise<void> {
+  await session.query(sql`
+    update ${session.tables.runs} set begun = ${JSON.stringify(begun)} where thread = ${key} and token = ${token}`);
+}
+
+/** A page of the open threads whose run by this runner has crashed, oldest thread first. */
+export function listCrashed(session: Session, name: string, afterKey: number, limit: number) {
+  const { threads, ledgers } = session.tables;
+  return session.query<{ key: number; threadId: string }>(sql`
+    select t.key, t.thread_id as "threadId" from ${threads} t join ${ledgers} l on l.thread = t.key
+    where t.claim_is_run and t.key > ${afterKey} and t.claim_agent = ${name} and t.claim_expires_at <= clock_timestamp()
+      and l.status in ('open', 'blocked')
+    order by t.key limit ${limit}`);
+}
+
+/** Which of these snapshots were committed after `seq`. */
+export async function snapshotsAfter(session: Session, key: number, ids: string[], seq: number): Promise<Set<string>> {
+  const rows = await session.query<{ id: string }>(sql`
+    select checkpoint_id as id from ${session.tables.snapshots}
+    where thread = ${key} and checkpoint_id = any(${arrayOf("text", ids)}) and seq > ${seq}`);
+  return new Set(rows.map(({ id }) => id));
+}
+
+/** The rows of writes, in commit order, of a root snapshot and of the subgraphs that ran since it was committed. */
+export function writeRowsUnder(session: Session, key: number, rootId: string) {
+  const { writes, snapshots } = session.tables;
+  return session.query<{ nsKey: number; id: string; seq: number }>(sql`
+    select ns_key as "nsKey", checkpoint_id as id, seq from ${writes}
+    where thread = ${key} and case when ns_key = 0 then checkpoint_id = ${rootId} else seq > (
+      select seq from ${snapshots} where thread = ${key} and checkpoint_id = ${rootId} and ns_key = 0) end
+    order by seq`);
+}

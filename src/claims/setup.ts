@@ -1,0 +1,64 @@
+import type { Attributes } from "@opentelemetry/api";
+import type { Context } from "../context.js";
+import { invalidInput } from "../errors.js";
+import type { Json } from "../handoffs/model.js";
+import { choiceOf, integerOf, nameOf } from "../input.js";
+import { traced } from "../tracing.js";
+import { ActiveRuns } from "./active-runs.js";
+import { MAX_LEASE_MS } from "./claims.js";
+import { type CompiledGraph, compiledGraphOf, type RunConfig, type RunnableGraph } from "./graph.js";
+
+const MIN_LEASE_MS = 100;
+
+export interface RunnerOptions {
+  /** The same in every worker that runs this graph. A runner recovers only the runs of its own name. */
+  name: string;
+  /** How long after its last heartbeat a run counts as crashed. Default: 30,000. */
+  leaseMs?: number;
+  /** On a claimed thread: wait for a turn (the default), or reject with `THREAD_BUSY`. */
+  whenBusy?: "wait" | "reject";
+  /** How many recoveries in a row may crash without progress before the thread gets a blocker instead. Default: 5. */
+  maxRecoveries?: number;
+  /** Rebuilds a thread's config for a recovery, since `configurable` and `context` are never stored. */
+  config?: (
+    threadId: string,
+    thread: { metadata: Record<string, Json> },
+  ) => RunConfig | undefined | Promise<RunConfig | undefined>;
+}
+
+/** A runner's graph and its options, checked. */
+export interface RunnerSetup extends Required<Omit<RunnerOptions, "config">> {
+  context: Context;
+  active: ActiveRuns;
+  graph: RunnableGraph;
+  compiled: CompiledGraph;
+  config: RunnerOptions["config"];
+}
+
+export function setupOf(context: Context, graph: RunnableGraph, options: RunnerOptions): RunnerSetup {
+  const name = nameOf(options?.name, "name");
+  const { leaseMs = 30_000, whenBusy = "wait", maxRecoveries = 5, config } = options;
+  if (config !== undefined && typeof config !== "function") {
+    throw invalidInput("config must be a function from a thread's id to its config.");
+  }
+  return {
+    context,
+    active: ActiveRuns.of(context),
+    graph,
+    compiled: compiledGraphOf(context, graph),
+    name,
+    leaseMs: integerOf(leaseMs, "leaseMs", MIN_LEASE_MS, MAX_LEASE_MS),
+    whenBusy: choiceOf(whenBusy, "whenBusy", ["wait", "reject"]),
+    maxRecoveries: integerOf(maxRecoveries, "maxRecoveries", 0),
+    config,
+  };
+}
+
+export function spanAttributes({ name }: RunnerSetup, threadId: string): Attributes {
+  return { "gen_ai.agent.name": name, "gen_ai.conversation.id": threadId };
+}
+
+export function tracedRun<T>(setup: RunnerSetup, threadId: string, work: () => Promise<T>): Promise<T> {
+  const attributes = { "gen_ai.operation.name": "invoke_agent", ...spanAttributes(setup, threadId) };
+  return traced(`invoke_agent ${setup.name}`, attributes, work);
+}

@@ -1,0 +1,144 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isCommand } from "@langchain/langgraph";
+import { frame } from "../codec/frame.js";
+import { HandoffError, invalidInput, threadBusy } from "../errors.js";
+import type { Json } from "../handoffs/model.js";
+import { addressOf, claimTokenIn } from "../snapshots/address.js";
+import { threadMetadataOf } from "../snapshots/saves.js";
+import type { ClaimRow } from "../snapshots/store.js";
+import { editThread, type ThreadEdit } from "../threads/edit.js";
+import { untilAborted } from "./active-runs.js";
+import { takeoverNote } from "./claims.js";
+import type { RunConfig } from "./graph.js";
+import type { RunClaim } from "./held-run.js";
+import { recoverRun } from "./recovery.js";
+import { encodeInput, kindOf, RUN_INPUT_ROLE } from "./run-input.js";
+import { insertRun, type RunSettings } from "./run-store.js";
+import type { RunnerSetup } from "./setup.js";
+import { isClaimLive, setClaim } from "./store.js";
+import { isCrashed, type Takeover, takeOver } from "./takeover.js";
+
+const FIRST_POLL_MS = 20;
+const MAX_POLL_MS = 500;
+
+/** A call to a runner, copied as it was made. */
+export interface RunRequest {
+  threadId: string;
+  config: RunConfig;
+  settings: RunSettings;
+  metadata: Record<string, Json>;
+  input: Promise<string | null>;
+  /** Whether the input answers an interrupt or passes a breakpoint. */
+  isApproval: boolean;
+}
+
+type Attempt = { started: RunClaim } | { crashed: Takeover } | { busy: ClaimRow };
+
+export function requestOf({ context, compiled }: RunnerSetup, input: unknown, given: RunConfig = {}): RunRequest {
+  const { threadId } = addressOf(given);
+  if (claimTokenIn(given, threadId) !== null) {
+    throw invalidInput("A runner claims the thread itself. Pass a claim's config to the graph, or release it first.");
+  }
+  const {
+    checkpointDuring = compiled.config?.checkpointDuring,
+    interruptBefore,
+    interruptAfter,
+    recursionLimit,
+  } = given;
+  const durability = given.durability ?? compiled.config?.durability ?? (checkpointDuring == null ? "sync" : undefined);
+  const { checkpoint_id, checkpoint_ns, checkpoint_map } = given.configurable ?? {};
+  const inputKind = kindOf(input);
+  const encoded = encodeInput(context.codec, input, compiled);
+  // It is awaited only after the wait for a turn.
+  encoded.catch(() => {});
+  return {
+    threadId,
+    config: { ...given, durability },
+    settings: {
+      inputKind,
+      start: { checkpoint_id, checkpoint_ns, checkpoint_map },
+      options: { interruptBefore, interruptAfter, recursionLimit, durability, checkpointDuring },
+    },
+    metadata: threadMetadataOf(given),
+    input: encoded,
+    isApproval: inputKind === "none" || (isCommand(input) && input.resume != null),
+  };
+}
+
+function crashedElsewhere(threadId: string, { agent, expiresAt }: ClaimRow): HandoffError {
+  return new HandoffError(
+    "THREAD_BUSY",
+    `Thread ${JSON.stringify(threadId)} has a crashed run of ${JSON.stringify(agent)}. ` +
+      "Let a runner of that name recover it, or cancel it with claims.acquire().",
+    { holder: agent, expiresAt: new Date(expiresAt) },
+  );
+}
+
+function answersUnseenStop(threadId: string): HandoffError {
+  return new HandoffError(
+    "THREAD_CONFLICT",
+    `A crashed run on thread ${JSON.stringify(threadId)} was finished first, and has stopped at a later interrupt or ` +
+      "breakpoint than this call was meant for. Read the thread's state, then resume it again.",
+  );
+}
+
+async function attempt(
+  setup: RunnerSetup,
+  request: RunRequest,
+  input: string | null,
+  edit: ThreadEdit,
+): Promise<Attempt> {
+  const { name, leaseMs, active } = setup;
+  const { session, key, claim, draft, row } = edit;
+  const { threadId, settings } = request;
+  if (claim && (claim.isLive || active.tokens.has(claim.token))) return { busy: claim };
+  if (claim && claim.agent !== name && isCrashed(setup, edit)) throw crashedElsewhere(threadId, claim);
+  const crashed = await takeOver(setup, edit);
+  if (crashed) return { crashed };
+
+  if (claim) draft.note({ type: "lifecycle", text: `Claimed by ${name}${takeoverNote(claim)}` });
+  // A recovery's `config` may need it before the run has saved anything.
+  draft.mergeMetadata(request.metadata);
+  const token = randomUUID();
+  await setClaim(session, key, { token, agent: name, leaseMs, isRun: true });
+  await insertRun(session, key, {
+    token,
+    startSeq: row.seq,
+    startHeadId: draft.ledger.headId,
+    settings,
+    input: input === null ? null : frame(input, RUN_INPUT_ROLE, edit.contentKey()),
+  });
+  return { started: { threadId, key, token, leaseMs } };
+}
+
+/** Polls, since a lock or a `LISTEN` would hold a connection. */
+async function untilUnclaimed({ context }: RunnerSetup, threadId: string, signal: AbortSignal): Promise<void> {
+  let pollMs = FIRST_POLL_MS;
+  do {
+    await sleep(pollMs * (0.5 + Math.random() / 2), undefined, { signal }).catch(() => signal.throwIfAborted());
+    pollMs = Math.min(pollMs * 2, MAX_POLL_MS);
+  } while (await isClaimLive(context.db, threadId));
+}
+
+/** Claims the thread and records the run, once the thread is free and its crashed run, if any, is finished. */
+export async function startRun(setup: RunnerSetup, request: RunRequest, signal: AbortSignal): Promise<RunClaim> {
+  const { context, active, name, whenBusy } = setup;
+  const { threadId } = request;
+  const input = await request.input;
+  for (;;) {
+    signal.throwIfAborted();
+    const options = { agent: name, create: "thread" } as const;
+    const result = await editThread(context, threadId, options, (edit) => attempt(setup, request, input, edit));
+    if ("started" in result) return result.started;
+    if ("busy" in result) {
+      if (whenBusy === "reject") throw threadBusy(threadId, result.busy.agent, new Date(result.busy.expiresAt));
+      await untilUnclaimed(setup, threadId, signal);
+      continue;
+    }
+    // The crashed run is not this caller's to abort.
+    const recovery = await untilAborted(active.track(recoverRun(setup, result.crashed)), signal);
+    if (recovery.outcome === "crashed") throw recovery.error;
+    if (recovery.hasNewStop && request.isApproval) throw answersUnseenStop(threadId);
+  }
+}

@@ -1,0 +1,80 @@
+import { randomUUID } from "node:crypto";
+import { unframe } from "../codec/frame.js";
+import { dataKeyOf } from "../codec/keys.js";
+import { claimLost, hasCode } from "../errors.js";
+import type { Ledger } from "../handoffs/ledger.js";
+import { parsePatch } from "../handoffs/patch.js";
+import { editThread, type ThreadEdit } from "../threads/edit.js";
+import type { RunClaim } from "./held-run.js";
+import { RUN_INPUT_ROLE } from "./run-input.js";
+import { beginRecovery, readRun, type StoredRun } from "./run-store.js";
+import type { RunnerSetup } from "./setup.js";
+import { clearClaim, setClaim } from "./store.js";
+
+const CRASH_LOOP_BLOCKER = "crash-loop";
+
+/** A crashed run that this process now holds, and its thread as of that moment. */
+export interface Takeover {
+  claim: RunClaim;
+  run: StoredRun;
+  ledger: Ledger;
+  hasCommitted: boolean;
+  /** Whether its recoveries are used up, with nothing at all saved since the last one. */
+  isHopeless: boolean;
+  /** Throws if the stored input is damaged. */
+  inputText(): string | undefined;
+}
+
+/** Whether a thread's run has crashed, and is to be recovered. */
+export function isCrashed({ active }: RunnerSetup, { claim, draft }: ThreadEdit): boolean {
+  const isOpen = draft.ledger.status === "open" || draft.ledger.status === "blocked";
+  return claim?.isRun === true && !claim.isLive && !active.tokens.has(claim.token) && isOpen;
+}
+
+/** Takes a locked thread's crashed run, if it has one of this runner's name. */
+export async function takeOver(setup: RunnerSetup, edit: ThreadEdit): Promise<Takeover | undefined> {
+  const { context, name, leaseMs, maxRecoveries } = setup;
+  const { session, key, claim, draft, row } = edit;
+  const run = claim?.agent === name && isCrashed(setup, edit) ? await readRun(session, key, claim.token) : undefined;
+  if (!run) return undefined;
+  const { threadId } = draft;
+  // A worker that lacks the thread's key fails here, and leaves the run to one that has it.
+  const dataKey = dataKeyOf({ ...row, threadId }, context.settings.keyring);
+  const token = randomUUID();
+  await setClaim(session, key, { token, agent: name, leaseMs, isRun: true });
+  await beginRecovery(session, key, token, row.seq);
+  draft.note({ type: "lifecycle", text: `Recovering a crashed run of ${name}` });
+  return {
+    claim: { threadId, key, token, leaseMs },
+    run,
+    ledger: draft.ledger,
+    hasCommitted: row.seq !== run.startSeq,
+    isHopeless: run.recoveries >= maxRecoveries && run.recoveredSeq === row.seq,
+    inputText: () => (run.input ? unframe(run.input, RUN_INPUT_ROLE, dataKey).toString() : undefined),
+  };
+}
+
+/** Undefined if another worker was first, or the thread has been taken, closed or deleted. */
+export async function tryTakeOver(setup: RunnerSetup, threadId: string): Promise<Takeover | undefined> {
+  try {
+    return await editThread(setup.context, threadId, { agent: setup.name }, (edit) => takeOver(setup, edit));
+  } catch (error) {
+    if (hasCode(error, "NOT_FOUND")) return undefined;
+    throw error;
+  }
+}
+
+/** Releases a thread without running it, and says why: as a blocker if someone must act, else in the journal. */
+export async function releaseUnrun(
+  { context, name }: RunnerSetup,
+  { threadId, token }: RunClaim,
+  why: { blocker: string } | { note: string },
+): Promise<void> {
+  const create = "blocker" in why ? "snapshot" : undefined;
+  await editThread(context, threadId, { agent: name, create }, async ({ session, key, claim, draft }) => {
+    if (claim?.token !== token) throw claimLost(threadId);
+    if ("note" in why) draft.note({ type: "lifecycle", text: why.note });
+    else draft.edit({ patch: parsePatch({ blockers: [{ key: CRASH_LOOP_BLOCKER, description: why.blocker }] }) });
+    await clearClaim(session, key, token);
+  });
+}
