@@ -1,3 +1,7 @@
+import type { JournalEntry } from "../journal/model.js";
+import type { Memory } from "../memories/model.js";
+import type { Receipt } from "../receipts/model.js";
+import { unmetChecks } from "../receipts/rules.js";
 import type { ThreadSummary } from "../threads/list.js";
 import type { BriefSection } from "./brief-layout.js";
 import { describeGaps } from "./gaps.js";
@@ -7,13 +11,13 @@ const HANDOFF = "handoffs.get()";
 
 /** What a brief takes from the records around a handoff, as the reader's clearance allows. */
 export interface BriefRecords {
-  /** Why the thread was abandoned or reopened. */
-  statusReason: string | undefined;
+  statusChange: string | undefined;
+  /** Those that failed, newest first. */
+  attempts: JournalEntry[];
+  olderAttempts: number;
   /** Newest first. */
-  failedAttempts: string[];
-  moreFailedAttempts: number;
-  staleReceipts: string[];
-  memories: string[];
+  receipts: Receipt[];
+  memories: Memory[];
 }
 
 function withKey({ key, description }: Blocker | ReopenTrigger): string {
@@ -32,8 +36,10 @@ function triggerText(trigger: ReopenTrigger): string {
   return `${withKey(trigger)}, on the signal ${on.event}${on.where ? ` with ${JSON.stringify(on.where)}` : ""}`;
 }
 
-function evidenceText({ claim, ref, receiptId }: Evidence): string {
-  const sources = [ref, receiptId && `receipt ${receiptId}`].filter(Boolean);
+/** A receipt goes with its status, so that a stale one does not pass for proof. */
+function evidenceText({ claim, ref, receiptId }: Evidence, receipts: ReadonlyMap<string, Receipt>): string {
+  const receipt = receiptId && `${receipts.get(receiptId)?.status ?? "unknown"} receipt ${receiptId}`;
+  const sources = [ref, receipt].filter(Boolean);
   return sources.length > 0 ? `${claim} (${sources.join(", ")})` : claim;
 }
 
@@ -60,21 +66,26 @@ export function briefSectionsOf(thread: ThreadSummary, records: BriefRecords): B
   });
   const run = labelled({ "Claimed by": thread.claimedBy, "Nodes due": [...new Set(thread.nextNodes)].join(", ") });
   const { focus, summary, project, branch } = handoff;
+  const statusChanges = records.statusChange && records.statusChange !== "Closed" ? [records.statusChange] : [];
+  const attempts = records.attempts.map(({ text, reason }) => (reason ? `${text} (why: ${reason})` : text));
+  const checkNames = records.receipts.map(({ name }) => name);
+  const receipts = new Map(records.receipts.map((receipt) => [receipt.id, receipt]));
+  const memories = records.memories.map(({ type, text }) => `${type}: ${text}`);
   return [
     section("Next step", handoff.nextSteps.slice(0, 1), { leads: true }),
     section("Thread-local blockers", local.map(withKey), { leads: true }),
     section("Transferred blockers", transfers.map(transferText), { leads: true }),
-    section("Status", records.statusReason ? [records.statusReason] : [], { source: "journal.read()" }),
+    section("Last change of status", statusChanges, { source: "journal.read()" }),
     section("Run", run, { source: "threads.list()" }),
     section("Context", labelled({ Focus: focus, Summary: summary, Project: project, Branch: branch })),
     section("Later steps", handoff.nextSteps.slice(1)),
-    section("Failed attempts", records.failedAttempts, { source: "journal.read()", more: records.moreFailedAttempts }),
-    section("Stale receipts", records.staleReceipts, { source: "receipts.list()" }),
+    section("Failed attempts", attempts, { source: "journal.read()", more: records.olderAttempts }),
+    section("Stale receipts", unmetChecks(records.receipts, checkNames), { source: "receipts.list()" }),
     section("Decisions", decisions.toReversed()),
     section("Completed", handoff.completed.toReversed()),
-    section("Evidence", handoff.evidence.map(evidenceText).toReversed()),
+    section("Evidence", handoff.evidence.map((evidence) => evidenceText(evidence, receipts)).toReversed()),
     section("Reopen triggers", handoff.reopenTriggers.map(triggerText)),
-    section("Memories", records.memories, { source: "memories.search()" }),
+    section("Memories", memories, { source: "memories.get() and search()" }),
     section("Gaps", gaps.length > 0 ? [`This handoff has ${describeGaps(gaps)}.`] : [], { source: "threads.list()" }),
   ];
 }

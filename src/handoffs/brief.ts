@@ -3,6 +3,7 @@ import { clearanceOf, integerOf } from "../input.js";
 import { importIfAbsent } from "../threads/edit.js";
 import { selectThreads } from "../threads/list.js";
 import { type BriefSection, layOutBrief, MIN_BRIEF_CHARS } from "./brief-layout.js";
+import { readBriefRecords } from "./brief-records.js";
 import { briefSectionsOf, statusLineOf } from "./brief-sections.js";
 import type { BriefOptions } from "./handoffs.js";
 import { hasThreadId } from "./store.js";
@@ -21,13 +22,7 @@ export async function getBrief(
   await importIfAbsent(context, threadId);
   const [found] = await selectThreads(context.db, hasThreadId(threadId), clearance, 1);
   if (!found) return undefined;
-  const records = {
-    statusReason: undefined,
-    failedAttempts: [],
-    moreFailedAttempts: 0,
-    staleReceipts: [],
-    memories: [],
-  };
+  const records = await readBriefRecords(context, found.summary, clearance);
   const sections = [...briefSectionsOf(found.summary, records), ...extraSections];
   return layOutBrief(threadId, statusLineOf(found.summary), sections, maxChars);
 }

@@ -1,6 +1,7 @@
 import type { Context } from "../context.js";
 import type { AppTransaction } from "../db/database.js";
 import { clearanceOf, integerOf, nameOf, textOf, threadIdOf } from "../input.js";
+import { fieldsOf } from "../journal/arguments.js";
 import { editThread } from "../threads/edit.js";
 import { getBrief } from "./brief.js";
 import { currentHandoffOf, sheetIn } from "./ledger.js";
@@ -48,6 +49,7 @@ export class Handoffs {
 
   /** The thread's current handoff, with its unanswered interrupts and its errors among the blockers. */
   async get(threadId: string | number, options: GetHandoffOptions = {}): Promise<Handoff | undefined> {
+    fieldsOf(options, "the options", ["checkpointId", "clearance"]);
     return getHandoff(this.#context, threadIdOf(threadId), options.checkpointId, clearanceOf(options.clearance));
   }
 
@@ -57,6 +59,7 @@ export class Handoffs {
    */
   async update(threadId: string | number, patch: HandoffPatch, options: UpdateHandoffOptions = {}): Promise<Handoff> {
     const id = threadIdOf(threadId);
+    fieldsOf(options, "the options", ["agent", "tx"]);
     const update = { patch: parsePatch(patch) };
     const agent = options.agent === undefined ? undefined : nameOf(options.agent, "agent");
     return editThread(this.#context, id, { agent, tx: options.tx, create: "snapshot" }, ({ draft }) => {
@@ -67,6 +70,7 @@ export class Handoffs {
 
   /** Each change of the thread's current handoff, newest first. Pruning leaves these alone. */
   async history(threadId: string | number, options: HistoryOptions = {}): Promise<HandoffRevision[]> {
+    fieldsOf(options, "the options", ["limit", "before", "clearance"]);
     return getHistory(this.#context, threadIdOf(threadId), {
       clearance: clearanceOf(options.clearance),
       before: options.before === undefined ? undefined : integerOf(options.before, "before", 1),
@@ -78,7 +82,7 @@ export class Handoffs {
   async accept(threadId: string | number, key: string, options: { owner: string }): Promise<Handoff> {
     const id = threadIdOf(threadId);
     const blockerKey = textOf(key, "key");
-    const owner = nameOf(options?.owner, "owner");
+    const owner = nameOf(fieldsOf(options, "the options", ["owner"]).owner, "owner");
     return editThread(this.#context, id, { agent: owner }, ({ draft }) => {
       draft.edit({ patch: acceptanceOf(sheetIn(draft.ledger.current), blockerKey, owner) });
       return currentHandoffOf(draft.ledger, id);
@@ -87,6 +91,7 @@ export class Handoffs {
 
   /** The thread that started last among those with this dedupe key that the clearance may see. */
   async find(dedupeKey: string, options: ReadOptions = {}): Promise<FoundHandoff | undefined> {
+    fieldsOf(options, "the options", ["clearance"]);
     return findHandoff(this.#context, textOf(dedupeKey, "dedupeKey"), clearanceOf(options.clearance));
   }
 
@@ -95,6 +100,7 @@ export class Handoffs {
    * at its end. Undefined if there is no such thread.
    */
   async brief(threadId: string | number, options: BriefOptions = {}): Promise<string | undefined> {
+    fieldsOf(options, "the options", ["maxChars", "clearance"]);
     return getBrief(this.#context, threadIdOf(threadId), options);
   }
 }

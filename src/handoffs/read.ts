@@ -14,7 +14,7 @@ export interface HandoffRevision extends Handoff {
   /** Rises with each change. Pass it as `before` for the next page. */
   revision: number;
   createdAt: Date;
-  /** Who sent the patch or held the claim, if known. */
+  /** Who sent the patch or held the claim, if known. Names are not screened, so a public reader gets null. */
   agent: string | null;
   /** The thread's head at the time. */
   checkpointId: string | null;
@@ -77,7 +77,8 @@ export async function getHistory(
     const tier = found && mostPrivate(found.ledger.tier, revision?.tier);
     if (!revision || !tier || tierRank(tier) > tierRank(clearance)) return [];
     const handoff = handoffOf(revision.sheet, threadId, tier);
-    return [{ ...handoff, revision: id, createdAt: created_at, agent, checkpointId: checkpoint_id }];
+    const author = clearance === "public-safe" ? null : agent;
+    return [{ ...handoff, revision: id, createdAt: created_at, agent: author, checkpointId: checkpoint_id }];
   });
 }
 

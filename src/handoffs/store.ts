@@ -1,6 +1,7 @@
 import { type SQL, sql } from "drizzle-orm";
 import type { Session } from "../db/database.js";
 import { allOf } from "../db/statement.js";
+import { entriesView } from "../journal/store.js";
 import { keyOfThread } from "../snapshots/store.js";
 
 export interface HistoryRow {
@@ -51,4 +52,20 @@ export function hasDedupeKey(dedupeKey: string): SQL {
 
 export function hasThreadId(threadId: string): SQL {
   return sql`thread_id = ${threadId}`;
+}
+
+/** The journal's line for the thread's last close, abandon or reopen. Unlike the ledger, it has the tier of its time. */
+export async function lastStatusChange(session: Session, threadId: string) {
+  const rows = await session.query<{ text: string; tier: number }>(sql`
+    select text, tier from ${entriesView(session)}
+    where thread_id = ${threadId} and type = 'lifecycle' and text ~ '^(Closed($|, )|Abandoned: |Reopened: )'
+    order by id desc limit 1`);
+  return rows.at(0);
+}
+
+export async function countFailedAttempts(session: Session, threadId: string, maxTier: number): Promise<number> {
+  const [row] = await session.query<{ count: number }>(sql`
+    select count(*)::int4 as count from ${entriesView(session)}
+    where thread_id = ${threadId} and outcome = 'failed' and tier <= ${maxTier}`);
+  return row?.count ?? 0;
 }

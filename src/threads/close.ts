@@ -1,11 +1,15 @@
 import type { Context } from "../context.js";
-import { claimLost, HandoffError, invalidInput } from "../errors.js";
+import { claimLost, HandoffError } from "../errors.js";
 import { reasonsToStayOpen } from "../handoffs/close-rules.js";
 import { describeGaps, gapsOf } from "../handoffs/gaps.js";
 import { sheetIn } from "../handoffs/ledger.js";
 import { nameOf, textOf } from "../input.js";
+import { fieldsOf, itemsOf } from "../journal/arguments.js";
+import { prepareRequiredChecks } from "../receipts/status.js";
 import { editThread } from "./edit.js";
-import { agentOf, type LifecycleOptions, optionsOf } from "./lifecycle.js";
+import { agentOf, type LifecycleOptions } from "./lifecycle.js";
+
+const MAX_CHECKS = 1000;
 
 export interface CloseOptions extends LifecycleOptions {
   /** Each must have a current receipt. */
@@ -24,28 +28,28 @@ function notClosable(threadId: string, reasons: string[]): HandoffError {
   return new HandoffError("NOT_CLOSABLE", message, { reasons });
 }
 
-function checkNamesOf(value: unknown = []): string[] {
-  if (!Array.isArray(value)) throw invalidInput("requiredChecks must be a list of check names.");
-  return [...new Set(Array.from(value, (name) => nameOf(name, "A name in requiredChecks")))];
-}
-
-/** With `isOwnRun`, the caller is a node of the thread's run, so the nodes that are due do not hold it open. */
+/**
+ * With `isOwnRun`, the caller is a node of the thread's run, so the nodes that are due do not hold it open. With `cwd`,
+ * checks of files are judged in that checkout instead of the one where they passed.
+ */
 export async function closeThread(
   context: Context,
   threadId: string,
   options: CloseOptions,
-  { isOwnRun = false } = {},
+  { isOwnRun = false, cwd }: { isOwnRun?: boolean; cwd?: string } = {},
 ): Promise<void> {
-  optionsOf(options, ["requiredChecks", "token", "agent"]);
+  fieldsOf(options, "the options", ["requiredChecks", "token", "agent"]);
   const token = options.token === undefined ? undefined : nameOf(options.token, "token");
-  const checks = checkNamesOf(options.requiredChecks);
-  const gaps = await editThread(context, threadId, { agent: agentOf(options) }, async ({ draft, claim }) => {
+  const agent = agentOf(options);
+  const checks = [...new Set(itemsOf(options.requiredChecks ?? [], "requiredChecks", MAX_CHECKS, nameOf))];
+  const unmetChecks = await prepareRequiredChecks(context, threadId, checks, cwd);
+  const gaps = await editThread(context, threadId, { agent }, async ({ session, draft, claim }) => {
     const isHolder = token !== undefined && token === claim?.token;
     if (token !== undefined && !isHolder && !claim?.isLive) throw claimLost(threadId);
     const isClosed = draft.ledger.status === "closed";
     const reasons = [
       ...(isClosed ? [] : reasonsToStayOpen(draft.ledger, claim, { token, isOwnRun })),
-      ...checks.map((name) => `The check ${JSON.stringify(name)} has no current receipt.`),
+      ...(await unmetChecks(session)),
     ];
     if (reasons.length > 0) throw notClosable(threadId, reasons);
     if (isClosed) return [];
@@ -60,7 +64,7 @@ export async function closeThread(
 }
 
 export async function abandonThread(context: Context, threadId: string, options: AbandonOptions): Promise<void> {
-  const reason = textOf(optionsOf(options, ["reason", "agent"]).reason, "reason");
+  const reason = textOf(fieldsOf(options, "the options", ["reason", "agent"]).reason, "reason");
   await editThread(context, threadId, { agent: agentOf(options) }, ({ draft }) => {
     if (draft.ledger.status === "abandoned" && draft.ledger.statusReason === reason) return;
     draft.setStatus("abandoned", reason);

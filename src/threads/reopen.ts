@@ -7,8 +7,9 @@ import { sheetIn } from "../handoffs/ledger.js";
 import type { Blocker, ReopenTrigger } from "../handoffs/model.js";
 import { idOfKey, triggersOf } from "../handoffs/sheet.js";
 import { textOf } from "../input.js";
+import { fieldsOf } from "../journal/arguments.js";
 import { editThread } from "./edit.js";
-import { agentOf, type LifecycleOptions, optionsOf } from "./lifecycle.js";
+import { agentOf, type LifecycleOptions } from "./lifecycle.js";
 
 const MAX_KEY = 500;
 /** Of each part of a fired trigger's blocker. */
@@ -34,7 +35,7 @@ export function fireTriggers(draft: LedgerDraft, triggers: ReopenTrigger[], caus
 }
 
 export async function reopenThread(context: Context, threadId: string, options: ReopenOptions): Promise<void> {
-  const reason = textOf(optionsOf(options, ["reason", "trigger", "agent"]).reason, "reason");
+  const reason = textOf(fieldsOf(options, "the options", ["reason", "trigger", "agent"]).reason, "reason");
   const key = options.trigger === undefined ? undefined : textOf(options.trigger, "trigger");
   await editThread(context, threadId, { agent: agentOf(options) }, ({ draft }) => {
     draft.reopen(reason);

@@ -4,11 +4,12 @@ import type { Context } from "../context.js";
 import { HandoffError, hasCode, invalidInput } from "../errors.js";
 import type { LedgerDraft } from "../handoffs/draft.js";
 import { sheetIn } from "../handoffs/ledger.js";
-import { HANDOFF_LIMITS, type ReopenTrigger, tierRank } from "../handoffs/model.js";
+import { HANDOFF_LIMITS, type ReopenTrigger } from "../handoffs/model.js";
 import { idOfKey, triggersOf } from "../handoffs/sheet.js";
 import { idOf, nameOf } from "../input.js";
+import { fieldsOf } from "../journal/arguments.js";
 import { editThread, type ThreadEdit } from "./edit.js";
-import { agentOf, type LifecycleOptions, optionsOf } from "./lifecycle.js";
+import { agentOf, type LifecycleOptions } from "./lifecycle.js";
 import { fireTriggers } from "./reopen.js";
 import {
   advanceDelivery,
@@ -89,8 +90,11 @@ function fireSignal(draft: LedgerDraft, triggers: ReopenTrigger[], event: string
   const isPublic = draft.ledger.tier === "public-safe";
   draft.reopen(`the signal ${JSON.stringify(event)}`);
   if (isPublic && dataJson !== "{}") {
-    draft.note({ type: "note", text: truncate(`Fired ${cause(dataJson)}`, HANDOFF_LIMITS.text) });
-    Object.assign(draft.journal.at(-1) ?? {}, { tier: tierRank("private") });
+    draft.note({
+      type: "note",
+      text: truncate(`Fired ${cause(dataJson)}`, HANDOFF_LIMITS.text),
+      quotedTier: "private",
+    });
   }
   fireTriggers(draft, triggers, ({ on }) => {
     return cause(isPublic ? JSON.stringify((on && "event" in on && on.where) || {}) : dataJson);
@@ -99,7 +103,7 @@ function fireSignal(draft: LedgerDraft, triggers: ReopenTrigger[], event: string
 
 export async function deliverSignal(context: Context, signal: Signal): Promise<string[]> {
   const { db } = context;
-  const event = nameOf(optionsOf(signal, ["event", "data", "id", "agent"]).event, "event");
+  const event = nameOf(fieldsOf(signal, "the signal", ["event", "data", "id", "agent"]).event, "event");
   const dataJson = dataJsonOf(signal.data);
   const id = signal.id === undefined ? undefined : idOf(signal.id, "id", MAX_ID_BYTES);
   const search = { filter: matchingSignal(event, dataJson), agent: agentOf(signal) };
@@ -119,7 +123,7 @@ export async function deliverSignal(context: Context, signal: Signal): Promise<s
 
 export async function sweepDueTriggers(context: Context, options: LifecycleOptions): Promise<string[]> {
   const { db } = context;
-  const search = { filter: dueAndUnspent(db), agent: agentOf(optionsOf(options, ["agent"])) };
+  const search = { filter: dueAndUnspent(db), agent: agentOf(fieldsOf(options, "the options", ["agent"])) };
   await forgetOldSignals(db);
   const threadIds = await closedThreadsWith(db, search.filter);
   return fireOnEach(context, threadIds, search, async ({ session, key, draft }, triggers) => {
