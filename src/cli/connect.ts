@@ -1,0 +1,107 @@
+import type { PGlite } from "@electric-sql/pglite";
+import { type Context, contextOf } from "../context.js";
+import { OwnDriver } from "../db/connect.js";
+import type { Connection, Driver, Row } from "../db/driver.js";
+import { openEmbedded } from "../db/embedded.js";
+import { failureOf } from "../db/failure.js";
+import { type OpenPGlite, PGliteDriver } from "../db/pglite-driver.js";
+import { PoolDriver } from "../db/pool-driver.js";
+import { HandoffError, hasCode } from "../errors.js";
+import type { HandoffSaverOptions } from "../options.js";
+import { HandoffSaver } from "../saver.js";
+
+export const CONNECT_TIMEOUT_MS = 10_000;
+/** Each waits seconds for the lock. The result of a long check is worth more patience than a fresh command is. */
+const ATTEMPTS_TO_RETURN = 12;
+
+export interface Connected {
+  saver: HandoffSaver;
+  context: Context;
+  embedded?: EmbeddedDriver;
+}
+
+/** An embedded database that can be let go of, and opens again on its next use. */
+class EmbeddedDriver implements Driver {
+  #driver = this.#newDriver(1);
+  /** While it is open. */
+  database: PGlite | undefined;
+
+  constructor(private readonly open: () => Promise<OpenPGlite>) {}
+
+  query(text: string, params: unknown[]): Promise<Row[]> {
+    return this.#driver.query(text, params);
+  }
+
+  transaction<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    return this.#driver.transaction(work);
+  }
+
+  close(): Promise<void> {
+    return this.#driver.close();
+  }
+
+  /** Gives other processes their turn. No request may be in flight. */
+  async letGo(): Promise<void> {
+    await this.close();
+    this.database = undefined;
+    this.#driver = this.#newDriver(ATTEMPTS_TO_RETURN);
+  }
+
+  #newDriver(attempts: number): PGliteDriver {
+    return new PGliteDriver(async () => {
+      for (let left = attempts - 1; ; left--) {
+        try {
+          const opened = await this.open();
+          this.database = opened.database as PGlite;
+          return opened;
+        } catch (error) {
+          if (left === 0 || !hasCode(error, "DATABASE_LOCKED")) throw error;
+        }
+      }
+    });
+  }
+}
+
+async function connect(
+  driver: Driver,
+  options: HandoffSaverOptions,
+  prepare: (saver: HandoffSaver) => Promise<unknown>,
+) {
+  try {
+    const saver = new HandoffSaver(new OwnDriver(driver), undefined, options);
+    await prepare(saver);
+    return { saver, context: contextOf(saver) as Context };
+  } catch (error) {
+    await driver.close();
+    throw error;
+  }
+}
+
+/** The first contact is not retried, so that a wrong address fails at once. Later faults are, as in any saver. */
+export function connectToServer(url: string, options: HandoffSaverOptions): Promise<Connected> {
+  const driver = PoolDriver.open(url, CONNECT_TIMEOUT_MS);
+  return connect(driver, options, async () => {
+    await driver.query("select 1", [], CONNECT_TIMEOUT_MS).catch((error: unknown) => {
+      const { message, sqlState, isTransient } = failureOf(error);
+      throw new HandoffError(
+        isTransient ? "DATABASE_UNAVAILABLE" : "DATABASE_ERROR",
+        `Could not connect: ${message}. Check that the server is up, and the URL in --db or DATABASE_URL.`,
+        sqlState ? { sqlState } : {},
+      );
+    });
+  });
+}
+
+async function openInMemory(): Promise<OpenPGlite> {
+  const database = await (await import("@electric-sql/pglite")).PGlite.create();
+  return { database, close: () => database.close() };
+}
+
+/** With no directory, it is an empty one in memory. */
+export async function connectToEmbedded(
+  directory: string | undefined,
+  options: HandoffSaverOptions,
+): Promise<Connected> {
+  const embedded = new EmbeddedDriver(() => (directory === undefined ? openInMemory() : openEmbedded(directory)));
+  return { ...(await connect(embedded, options, (saver) => saver.setup())), embedded };
+}

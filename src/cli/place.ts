@@ -1,0 +1,65 @@
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { invalidInput } from "../errors.js";
+
+/** Where a database is. */
+export type Place = { url: string; directory?: undefined } | { directory: string; url?: undefined };
+
+const DIRECTORY_NAME = ".handoff";
+const POSTGRES_URL = /^postgres(ql)?:\/\//i;
+const EXPLICIT_PATH = /^(\.|[/\\]|[a-z]:[/\\])/i;
+/** What an embedded database's directory holds before its first start has finished. */
+const OWN_ENTRIES = /^(\.gitignore|data\.new|lock.*)$/;
+
+export function hasDatabase(directory: string): boolean {
+  return existsSync(join(directory, "data", "PG_VERSION"));
+}
+
+/** Another user's directory further up, say in /tmp, is not this project's. */
+function isOwnDirectory(path: string): boolean {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  return stats?.isDirectory() === true && stats.uid === (process.getuid?.() ?? stats.uid);
+}
+
+/** The nearest `.handoff` within the repository. A new one belongs at the repository's top, or else here. */
+function findEmbedded(cwd: string): string {
+  for (let directory = cwd; ; directory = dirname(directory)) {
+    const candidate = join(directory, DIRECTORY_NAME);
+    if (isOwnDirectory(candidate) || existsSync(join(directory, ".git"))) return candidate;
+    if (dirname(directory) === directory) return join(cwd, DIRECTORY_NAME);
+  }
+}
+
+function namedDirectory(given: string, cwd: string): string {
+  const directory = resolve(cwd, given);
+  if (hasDatabase(directory)) return directory;
+  // A mistyped URL or a database's name must not become a directory.
+  if (!EXPLICIT_PATH.test(given)) {
+    throw invalidInput("--db takes a postgres:// URL, or the path of an embedded database, such as ./.handoff.");
+  }
+  const stats = statSync(directory, { throwIfNoEntry: false });
+  if (!stats || (stats.isDirectory() && readdirSync(directory).every((name) => OWN_ENTRIES.test(name)))) {
+    return directory;
+  }
+  throw invalidInput(`${directory} holds something other than an embedded database. Give --db a new directory.`);
+}
+
+/** `--db`, or else `DATABASE_URL`, or else the project's embedded database. */
+export function placeOf(db: string | undefined, env: NodeJS.ProcessEnv, cwd: string): Place {
+  if (db !== undefined) return POSTGRES_URL.test(db) ? { url: db } : { directory: namedDirectory(db, cwd) };
+  const url = env.DATABASE_URL?.trim();
+  if (!url) return { directory: findEmbedded(cwd) };
+  if (POSTGRES_URL.test(url)) return { url };
+  throw invalidInput(
+    "DATABASE_URL is not a postgres:// URL. Pass --db with one, or --db ./.handoff for the embedded one.",
+  );
+}
+
+/** Built from the parts that are known to hold no secret. A password with an unescaped `/` or `#` spills into others. */
+export function describePlace({ url, directory }: Place): string {
+  if (url === undefined) return `the embedded database in ${directory}`;
+  if (!URL.canParse(url)) return "a Postgres server";
+  const { username, host, pathname, search, hash } = new URL(url);
+  if ((pathname + search + hash).includes("@")) return "a Postgres server";
+  return `postgres://${username && `${username}@`}${host}${pathname}`;
+}
