@@ -1,9 +1,16 @@
 import { type Blocker, FIELDS, HANDOFF_LIMITS, type HandoffField, type ReopenTrigger } from "./model.js";
 import type { Patch, PatchBlocker } from "./patch.js";
-import { APPENDED, type Entry, findEntry, idOfItem, idOfKey, REPLACED, type Sheet, sameField } from "./sheet.js";
-
-/** Removals are remembered so that a stale copy cannot undo them. One that is staler than this many can. */
-const MAX_REMOVED = 2000;
+import {
+  APPENDED,
+  type Entry,
+  findEntry,
+  idOfItem,
+  idOfKey,
+  isKeyId,
+  REPLACED,
+  type Sheet,
+  sameField,
+} from "./sheet.js";
 
 /** The new content, by id, of the fields that a patch touches. */
 class Contents {
@@ -21,10 +28,16 @@ class Contents {
   }
 }
 
-export function trimRemoved(removed: Map<string, number>): Map<string, number> {
-  for (const id of removed.keys()) {
-    if (removed.size <= MAX_REMOVED) break;
-    removed.delete(id);
+/**
+ * Removals are remembered so that a stale copy cannot undo them. The oldest are forgotten, except those `inUse`.
+ * Items and keys are counted apart, so that a long list of completed items cannot push out a resolved blocker.
+ */
+export function trimRemoved(removed: Map<string, number>, inUse: ReadonlySet<string>): Map<string, number> {
+  if (removed.size <= HANDOFF_LIMITS.removals) return removed;
+  const ids = [...removed.keys()].filter((id) => !(REPLACED as readonly string[]).includes(id));
+  for (const group of [ids.filter(isKeyId), ids.filter((id) => !isKeyId(id))]) {
+    const excess = Math.max(0, group.length - HANDOFF_LIMITS.removals);
+    for (const id of group.filter((id) => !inUse.has(id)).slice(0, excess)) removed.delete(id);
   }
   return removed;
 }
@@ -40,10 +53,13 @@ function isTriggerBlocker(json: string | undefined): boolean {
   return json !== undefined && (JSON.parse(json) as Blocker).locality === "reopen-trigger";
 }
 
-function clear(contents: Contents, field: HandoffField): void {
+function clear(contents: Contents, field: HandoffField, patch: Patch): void {
   contents.of(field).clear();
   if (field !== "reopenTriggers") return;
-  for (const [id, json] of contents.of("blockers")) if (isTriggerBlocker(json)) contents.of("blockers").delete(id);
+  // One that the patch declares keeps its place, or repeating the patch would move it.
+  const declared = new Set(patch.blockers?.map(({ key }) => idOfKey(key)));
+  const blockers = contents.of("blockers");
+  for (const [id, json] of blockers) if (isTriggerBlocker(json) && !declared.has(id)) blockers.delete(id);
 }
 
 function withAcceptance(blocker: PatchBlocker, before: Entry | undefined): Blocker {
@@ -82,6 +98,7 @@ function upsertKeyed(contents: Contents, patch: Patch): void {
 
 /** Counters rise only where the content differs in the end, which is what makes a patch safe to repeat. */
 function withCounters({ sheet, touched }: Contents): Sheet {
+  if (touched.size === 0) return sheet;
   const fields = { ...sheet.fields };
   const removed = new Map(sheet.removed);
   for (const [field, content] of touched) {
@@ -94,17 +111,22 @@ function withCounters({ sheet, touched }: Contents): Sheet {
     fields[field] = entries;
   }
   const next = { fields, removed };
+  const gone = new Set<string>();
   for (const field of touched.keys()) {
     if (sameField(sheet, next, field)) fields[field] = sheet.fields[field];
-    else for (const [id, { count }] of sheet.fields[field]) if (!findEntry(next, field, id)) removed.set(id, count + 1);
+    for (const [id, { count }] of sheet.fields[field]) {
+      if (findEntry(next, field, id)) continue;
+      removed.set(id, count + 1);
+      gone.add(id);
+    }
   }
-  trimRemoved(removed);
+  trimRemoved(removed, gone);
   return FIELDS.every((field) => fields[field] === sheet.fields[field]) ? sheet : next;
 }
 
 export function applyPatch(sheet: Sheet, patch: Patch): Sheet {
   const contents = new Contents(sheet);
-  for (const field of patch.clear ?? []) clear(contents, field);
+  for (const field of patch.clear ?? []) clear(contents, field, patch);
   for (const field of REPLACED) {
     const value = patch[field];
     if (value?.length) contents.of(field).set(field, JSON.stringify(value));

@@ -1,29 +1,33 @@
 import { BinaryOperatorAggregate, ReducedValue } from "@langchain/langgraph";
+import { z } from "zod/v4";
+import { noteChannelUse } from "./channel-use.js";
 import type { HandoffPatch, HandoffState } from "./model.js";
 import { emptyHandoff, reduceHandoff } from "./reducer.js";
 
-type HandoffUpdate = HandoffPatch | HandoffState;
-
 /** The handoff channel, for `Annotation.Root`. Nodes return patches for it. */
-export function handoffChannel(): BinaryOperatorAggregate<HandoffState, HandoffUpdate> {
-  return new BinaryOperatorAggregate<HandoffState, HandoffUpdate>(reduceHandoff, emptyHandoff);
+export function handoffChannel(): BinaryOperatorAggregate<HandoffState, HandoffPatch | HandoffState> {
+  noteChannelUse();
+  return new BinaryOperatorAggregate(reduceHandoff, emptyHandoff);
 }
 
-/** A Standard Schema that lets everything through: the reducer validates, and never fails a run. */
-function anySchema<T>(whenMissing?: () => T): ReducedValue<T, T>["valueSchema"] {
-  const jsonSchema = (): Record<string, unknown> => ({ type: "object" });
-  return {
-    "~standard": {
-      version: 1,
-      vendor: "langgraph-checkpoint-handoff",
-      validate: (value: unknown) => ({ value: (value ?? whenMissing?.()) as T }),
-      jsonSchema: { input: jsonSchema, output: jsonSchema },
-    },
-  };
+function deepFreeze<T>(value: T): T {
+  if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(deepFreeze);
+  return value;
 }
+
+/** A `StateSchema` gives one default object to every thread, so a node that changed it would leak into the others. */
+function sharedDefault(): HandoffState {
+  noteChannelUse();
+  return deepFreeze(emptyHandoff());
+}
+
+// The schemas let everything through: the reducer validates, and never fails a run. They are zod's because
+// `createAgent` puts a middleware's into a zod object. `.default()` would give an unfrozen copy.
+const valueSchema = z.preprocess((value) => value ?? sharedDefault(), z.any()) as z.ZodType<HandoffState, HandoffState>;
+const inputSchema = z.any().optional() as z.ZodType<HandoffPatch, HandoffPatch>;
 
 /** The handoff channel, for `StateSchema`. */
-export const HandoffValue: ReducedValue<HandoffState, HandoffUpdate> = new ReducedValue<HandoffState, HandoffUpdate>(
-  anySchema(emptyHandoff),
-  { inputSchema: anySchema<HandoffUpdate>(), reducer: reduceHandoff },
-);
+export const HandoffValue: ReducedValue<HandoffState, HandoffPatch | HandoffState> = new ReducedValue(valueSchema, {
+  inputSchema,
+  reducer: reduceHandoff,
+});

@@ -1,5 +1,6 @@
 import { mechanicalLines } from "../journal/mechanical.js";
 import type { JournalLine } from "../journal/model.js";
+import { tierOfLine } from "../journal/tier.js";
 import type { HandoffWarning } from "../warnings.js";
 import { diffBlockerRows } from "./blocker-rows.js";
 import { type ProgressEvent, withEvent } from "./events.js";
@@ -27,6 +28,9 @@ export interface JournalRow extends JournalLine {
   tier: number;
   checkpoint_id: string | null;
 }
+
+/** Finished tasks are applied afresh, in LangGraph's order, whenever one more arrives. This bounds that work. */
+const MAX_LOOSE_TASKS = 32;
 
 function subgraphName(ns: string): string {
   return ns.replace(/:[^|]*/g, "").replaceAll("|", " > ");
@@ -96,6 +100,7 @@ export class LedgerDraft {
     const before = this.ledger.progress;
     const progress = withEvent(before, event, sheetIn(this.ledger.head));
     this.#setProgress(progress, event.kind === "subgraph" ? event.revision : null);
+    if ((progress.tasks?.length ?? 0) >= MAX_LOOSE_TASKS) this.#applyTasks("folded");
     if (before.subgraphs === progress.subgraphs) return;
     const [was, is] = [before, progress].map(({ subgraphs = [] }) => new Set(subgraphs.map(({ ns }) => ns)));
     for (const [from, to, verb] of [
@@ -114,14 +119,7 @@ export class LedgerDraft {
     const edited = applyUpdate(sheetIn(current), update);
     const setsTier = update.patch.privacyTier !== undefined || update.patch.clear?.includes("privacyTier");
     if (!setsTier && sameSheet(edited, sheetIn(current))) return;
-    if (progress.tasks?.length) {
-      const settled = this.revisionFor(rootSheetOf(this.ledger), head);
-      const taskIds = [...(progress.settled?.taskIds ?? []), ...progress.tasks.map((task) => task.taskId)];
-      this.#setProgress(
-        { ...progress, tasks: [], ...(settled && { settled: { revision: settled.id, taskIds } }) },
-        settled,
-      );
-    }
+    if (progress.tasks?.length || progress.folded) this.#applyTasks("settled");
     const isAlone = sameSheet(sheetIn(head), sheetIn(current));
     const headSheet = isAlone ? edited : mergeSheets(sheetIn(head), changesBetween(sheetIn(current), edited));
     if (setsTier) {
@@ -156,7 +154,9 @@ export class LedgerDraft {
   note(line: JournalLine): void {
     const { current, tier, headId } = this.ledger;
     const project = scalarOf(sheetIn(current), "project");
-    this.journal.push({ ...line, agent: this.agent, project, tier: tierRank(tier), checkpoint_id: headId });
+    const { agent } = this;
+    const rank = tierRank(tierOfLine(line, tier, agent));
+    this.journal.push({ type: line.type, text: line.text, agent, project, tier: rank, checkpoint_id: headId });
   }
 
   /** Brings the current handoff, the status and the journal up to date with all that was recorded. */
@@ -183,6 +183,14 @@ export class LedgerDraft {
     const known = this.ledger.revisions;
     const revisionAt = (id: number): [number, Revision] => [id, (id === added?.id ? added : known.get(id)) as Revision];
     this.#set({ progress, revisions: new Map(revisionsIn(progress).map(revisionAt)) });
+  }
+
+  /** Replaces the finished tasks' updates by a revision that holds them. */
+  #applyTasks(as: "settled" | "folded"): void {
+    const { folded, tasks = [], ...progress } = this.ledger.progress;
+    const revision = this.revisionFor(rootSheetOf(this.ledger), this.ledger.head);
+    const taskIds = [...((folded ?? progress.settled)?.taskIds ?? []), ...tasks.map((task) => task.taskId)];
+    this.#setProgress({ ...progress, [as]: { revision: revision?.id ?? 0, taskIds } }, revision);
   }
 
   /** A handoff sets the thread's tier first, or raises it; and what would be public is screened. */

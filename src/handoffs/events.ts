@@ -3,6 +3,7 @@ import type { Progress, SubgraphProgress, TaskUpdates, Wait } from "./progress.j
 import type { Update } from "./reducer.js";
 import type { Revision } from "./revision.js";
 import { type Sheet, stateOf } from "./sheet.js";
+import { withWaits } from "./waits.js";
 
 /** One `putWrites` call, as far as the handoff cares. */
 export interface TaskEvent {
@@ -28,19 +29,24 @@ export interface SubgraphEvent {
   checkpointId: string;
   parentId: string | null;
   revision: Revision | null;
+  /** The name of its handoff channel, if it has one. */
+  channel: string | null;
 }
 
 export type ProgressEvent = TaskEvent | SubgraphEvent;
 
 /** A whole handoff is kept as its difference from `base`: a wide fan-out would otherwise hold one per task. */
-function withUpdates(tasks: TaskUpdates[], event: TaskEvent, updates: Update[], base: Sheet): TaskUpdates[] {
+function withUpdates(tasks: TaskUpdates[], event: TaskEvent, channels: string[], base: Sheet): TaskUpdates[] {
   const { checkpointId, taskId, path } = event;
   // A task's ordinary writes are kept as first written.
   if (tasks.some((task) => task.taskId === taskId && task.checkpointId === checkpointId)) return tasks;
-  const kept = updates.map(({ sheet, patch }) =>
-    sheet ? { state: stateOf(changesBetween(base, sheet)), patch } : { patch },
-  );
-  return [...tasks, { checkpointId, taskId, path, updates: kept }];
+  const added = channels.map((channel) => {
+    const updates = (event.updates.get(channel) ?? []).map(({ sheet, patch }) =>
+      sheet ? { state: stateOf(changesBetween(base, sheet)), patch } : { patch },
+    );
+    return { checkpointId, taskId, path, channel, updates };
+  });
+  return [...tasks, ...added];
 }
 
 /** A subgraph with its own memory has no task ids in its namespace, so it goes by its node's name. */
@@ -58,41 +64,40 @@ function withSubgraph(progress: Progress, ns: string, change: (found: SubgraphPr
   return { ...progress, subgraphs };
 }
 
-function withRootTask(progress: Progress, event: TaskEvent, updates: Update[] | undefined, base: Sheet): Progress {
+function withRootTask(progress: Progress, event: TaskEvent, base: Sheet): Progress {
   const next = { ...progress };
-  const { taskId, slot, waits } = event;
-  if (event.hasWritten && slot !== undefined && !progress.written?.includes(slot)) {
-    next.written = [...(progress.written ?? []), slot];
-  }
-  const decides = waits.length > 0 || event.isFinished;
-  if (decides && (waits.length > 0 || progress.waits?.some((task) => task.taskId === taskId))) {
-    const others = progress.waits?.filter((task) => task.taskId !== taskId) ?? [];
-    next.waits = waits.length > 0 ? [...others, { taskId, waits }] : others;
-  }
-  if (updates && !progress.settled?.taskIds.includes(taskId)) {
-    next.tasks = withUpdates(progress.tasks ?? [], event, updates, base);
+  const { taskId, slot } = event;
+  const { channel, written = [], settled, folded, tasks = [] } = progress;
+  if (event.hasWritten && slot !== undefined && !written.includes(slot)) next.written = [...written, slot];
+  if (channel !== undefined && event.updates.has(channel) && !(folded ?? settled)?.taskIds.includes(taskId)) {
+    next.tasks = withUpdates(tasks, event, [channel], base);
   }
   return next;
 }
 
+/** Under `durability: "exit"` the writes come before the snapshot that tells which channel is the handoff. */
+function withSubgraphTask(progress: Progress, event: TaskEvent, base: Sheet): Progress {
+  const known = progress.subgraphs?.find(({ ns }) => ns === event.ns)?.channel;
+  const channels = [...event.updates.keys()].filter((channel) => known === undefined || channel === known);
+  if (channels.length === 0) return progress;
+  return withSubgraph(progress, event.ns, (found) => {
+    return { ...found, tasks: withUpdates(found.tasks, event, channels, base) };
+  });
+}
+
+function withSnapshot(progress: Progress, event: SubgraphEvent): Progress {
+  const { ns, checkpointId, parentId, revision, channel } = event;
+  const isAhead = (task: TaskUpdates): boolean => task.checkpointId !== parentId && task.checkpointId >= checkpointId;
+  return withSubgraph(progress, ns, (found) => {
+    const tasks = found.tasks.filter((task) => task.channel === channel && isAhead(task));
+    return { ns, checkpointId, revision: revision?.id ?? null, channel, tasks };
+  });
+}
+
 /** `base` is the head's handoff. */
 export function withEvent(progress: Progress, event: ProgressEvent, base: Sheet): Progress {
-  if (event.kind === "subgraph") {
-    const { ns, checkpointId, parentId } = event;
-    const isAhead = (task: TaskUpdates): boolean => task.checkpointId !== parentId && task.checkpointId >= checkpointId;
-    return withSubgraph(progress, ns, ({ tasks }) => {
-      return { ns, checkpointId, revision: event.revision?.id ?? null, tasks: tasks.filter(isAhead) };
-    });
-  }
-  const updates = progress.channel === undefined ? undefined : event.updates.get(progress.channel);
-  let next = progress;
-  if (event.ns === "") next = withRootTask(progress, event, updates, base);
-  else if (updates) {
-    next = withSubgraph(progress, event.ns, (found) => ({
-      ...found,
-      tasks: withUpdates(found.tasks, event, updates, base),
-    }));
-  }
+  if (event.kind === "subgraph") return withSnapshot(progress, event);
+  const next = withWaits((event.ns === "" ? withRootTask : withSubgraphTask)(progress, event, base), event);
   if (!event.isFinished || !next.subgraphs) return next;
   const rootSend = event.ns === "" && typeof event.slot === "number" ? progress.sends?.[event.slot] : undefined;
   const node = typeof event.slot === "string" ? event.slot : rootSend;

@@ -59,8 +59,11 @@ function withTasks(sheet: Sheet, tasks: TaskUpdates[]): Sheet {
 
 /** The head's handoff with the updates of its finished tasks. */
 export function rootSheetOf({ head, progress, revisions }: Ledger): Sheet {
-  const settled = sheetIn(progress.settled && revisions.get(progress.settled.revision));
-  return withTasks(mergeSheets(settled, sheetIn(head)), progress.tasks ?? []);
+  const applied = progress.folded ?? progress.settled;
+  return withTasks(
+    mergeSheets(sheetIn(applied && revisions.get(applied.revision)), sheetIn(head)),
+    progress.tasks ?? [],
+  );
 }
 
 export function currentSheetOf(ledger: Ledger): Sheet {

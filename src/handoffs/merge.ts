@@ -1,6 +1,6 @@
 import { overflowOf, trimRemoved } from "./apply.js";
 import { FIELDS, type HandoffField, type PrivacyTier, tierRank } from "./model.js";
-import { EMPTY_SHEET, type Entry, findEntry, isKeyed, mapFields, type Sheet } from "./sheet.js";
+import { EMPTY_SHEET, type Entry, findEntry, isKeyed, mapFields, type Sheet, sameEntries } from "./sheet.js";
 
 /** What one sheet says about an id: where the entry is, or that it was removed. */
 interface Stance {
@@ -47,20 +47,24 @@ export function mergeSheets(earlier: Sheet, later: Sheet): Sheet {
   if (later === EMPTY_SHEET) return earlier;
   const removed = new Map(earlier.removed);
   for (const [id, count] of later.removed) removed.set(id, Math.max(count, removed.get(id) ?? 0));
+  const gone = new Set<string>();
   const fields = mapFields((field) => {
+    if (sameEntries(earlier.fields[field], later.fields[field])) return earlier.fields[field];
     const entries = new Map<string, Entry>();
     for (const id of interleave(earlier.fields[field], later.fields[field])) {
       const winner = winnerOf(field, stanceOf(earlier, field, id), stanceOf(later, field, id));
       if (winner.entry) removed.delete(id);
+      else gone.add(id);
       if (winner.entry && winner.field === field) entries.set(id, winner.entry);
     }
     for (const id of overflowOf(field, entries)) {
       removed.set(id, (entries.get(id) as Entry).count + 1);
+      gone.add(id);
       entries.delete(id);
     }
     return entries;
   });
-  return { fields, removed: trimRemoved(removed) };
+  return { fields, removed: trimRemoved(removed, gone) };
 }
 
 /** Only what `after` says that `before` does not. Merged into `before`, it gives `after`'s entries. */

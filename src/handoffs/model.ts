@@ -120,6 +120,8 @@ export const HANDOFF_LIMITS = {
   patch: 1_000_000,
   /** Completed items, decisions and evidence that the current handoff keeps, of each. Older ones stay in history. */
   kept: 500,
+  /** Removals that `_rev` remembers: of blockers and triggers, and of other items. */
+  removals: 2000,
 } as const;
 
 export function tierRank(tier: PrivacyTier): number {

@@ -92,8 +92,9 @@ function json(value: unknown, field: string, depth = 0): Json {
   if (typeof value === "number" && Number.isFinite(value)) return value + 0;
   if (Array.isArray(value)) return Array.from(value, (child) => json(child, field, depth + 1));
   if (!isPlainObject(value)) throw invalid(field, "must be JSON");
+  const children = new Map(Object.entries(value).map(([key, child]) => [toSqlText(key), child]));
   const sorted: Record<string, Json> = {};
-  for (const key of Object.keys(value).sort()) setOwn(sorted, toSqlText(key), json(value[key], field, depth + 1));
+  for (const key of [...children.keys()].sort()) setOwn(sorted, key, json(children.get(key), field, depth + 1));
   return sorted;
 }
 

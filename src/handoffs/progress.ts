@@ -17,6 +17,7 @@ export interface TaskUpdates {
   checkpointId: string;
   taskId: string;
   path: string;
+  channel: string;
   /** `state` holds the entries to merge, when the task sent a whole handoff. */
   updates: { state?: unknown; patch: Patch }[];
 }
@@ -26,6 +27,8 @@ export interface SubgraphProgress {
   checkpointId: string | null;
   /** Null for a subgraph that has no handoff channel, or an empty one. */
   revision: number | null;
+  /** The name of its handoff channel. Null if it has none, and undefined before its first snapshot. */
+  channel?: string | null;
   tasks: TaskUpdates[];
 }
 
@@ -39,12 +42,16 @@ export interface Progress {
   /** The name of the thread's handoff channel. */
   channel?: string;
   waits?: { taskId: string; waits: Wait[] }[];
+  /** The subgraphs' tasks that wait, by the keys of their waits. The root task above each of them shows those. */
+  innerWaits?: { taskId: string; keys: string[] }[];
   tasks?: TaskUpdates[];
   /**
    * The head's handoff with the updates of these tasks applied, as it stood at an edit from outside. It replaces
-   * their patches, which would undo the edit if LangGraph applied them on top of it.
+   * their patches, which would undo the edit if LangGraph applied them on top of it. Revision 0 is the empty one.
    */
   settled?: { revision: number; taskIds: string[] };
+  /** The same for the earlier tasks of a wide step, so that each new one costs little. It replaces no patches. */
+  folded?: { revision: number; taskIds: string[] };
   subgraphs?: SubgraphProgress[];
 }
 
@@ -68,6 +75,6 @@ export function runStateOf(progress: Progress): "interrupted" | "failed" | "pend
   return progress.sends?.length || progress.nodes?.length ? "pending" : "idle";
 }
 
-export function revisionsIn({ settled, subgraphs = [] }: Progress): number[] {
-  return [...new Set([settled, ...subgraphs].flatMap((holder) => holder?.revision ?? []))];
+export function revisionsIn({ settled, folded, subgraphs = [] }: Progress): number[] {
+  return [...new Set([settled, folded, ...subgraphs].flatMap((holder) => holder?.revision || []))];
 }

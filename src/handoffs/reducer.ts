@@ -3,7 +3,7 @@ import { applyPatch } from "./apply.js";
 import { mergeSheets } from "./merge.js";
 import type { HandoffPatch, HandoffState } from "./model.js";
 import { type Patch, parsePatch } from "./patch.js";
-import { EMPTY_SHEET, isHandoffState, parseState, type Sheet, stateOf } from "./sheet.js";
+import { EMPTY_SHEET, isHandoffState, originOf, parseState, type Sheet, stateOf } from "./sheet.js";
 
 /** A valid update: a whole handoff to merge, if one was sent, and then a patch. */
 export interface Update {
@@ -32,8 +32,10 @@ export function applyUpdate(sheet: Sheet, update: Update): Sheet {
   return applyPatch(update.sheet ? mergeSheets(sheet, update.sheet) : sheet, update.patch);
 }
 
+/** A value that a node has made invalid in place counts as it was before, with the blocker that says so. */
 export function readSheet(value: unknown): Sheet {
-  return applyUpdate(EMPTY_SHEET, readUpdate(value));
+  const update = readUpdate(value);
+  return applyPatch(update.sheet ?? originOf(value) ?? EMPTY_SHEET, update.patch);
 }
 
 export function emptyHandoff(): HandoffState {

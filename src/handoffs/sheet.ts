@@ -40,6 +40,10 @@ export function idOfKey(key: string): string {
   return `k${shortHash(key)}`;
 }
 
+export function isKeyId(id: string): boolean {
+  return id.startsWith("k");
+}
+
 export function idOfItem(field: (typeof APPENDED)[number], json: string): string {
   return `${field[0]}${shortHash(json)}`;
 }
@@ -89,24 +93,36 @@ export function countsOf(sheet: Sheet): [string, number][] {
   return counts;
 }
 
+function listJson(entries: Entries): string {
+  return `[${Array.from(entries.values(), (entry) => entry.json).join(",")}]`;
+}
+
+function fieldJson(sheet: Sheet, field: HandoffField): string {
+  if (field === "reopenTriggers") return JSON.stringify(triggersOf(sheet));
+  if (!(REPLACED as readonly string[]).includes(field)) return listJson(sheet.fields[field]);
+  return sheet.fields[field].get(field)?.json ?? (field === "nextSteps" ? "[]" : "null");
+}
+
+function countersJson(counters: Iterable<[string, number]>): string {
+  return `{${Array.from(counters, ([id, count]) => `"${id}":${count}`).join(",")}}`;
+}
+
+/** What each value was made from. It spares validating and hashing every entry again at every step. */
+const origins = new WeakMap<object, { sheet: Sheet; json: string }>();
+
 /** A value of the caller's own. */
 export function stateOf(sheet: Sheet): HandoffState {
-  return {
-    focus: scalarOf(sheet, "focus"),
-    summary: scalarOf(sheet, "summary"),
-    project: scalarOf(sheet, "project"),
-    branch: scalarOf(sheet, "branch"),
-    completed: valuesOf(sheet.fields.completed),
-    decisions: valuesOf(sheet.fields.decisions),
-    evidence: valuesOf(sheet.fields.evidence),
-    blockers: blockersOf(sheet),
-    nextSteps: scalarOf(sheet, "nextSteps") ?? [],
-    reopenTriggers: triggersOf(sheet),
-    memoryIds: valuesOf(sheet.fields.memoryIds),
-    privacyTier: scalarOf(sheet, "privacyTier"),
-    dedupeKey: scalarOf(sheet, "dedupeKey"),
-    _rev: { handoff: 1, counts: Object.fromEntries(countsOf(sheet)), removed: Object.fromEntries(sheet.removed) },
-  };
+  const fields = FIELDS.map((field) => `"${field}":${fieldJson(sheet, field)}`).join(",");
+  const rev = `{"handoff":1,"counts":${countersJson(countsOf(sheet))},"removed":${countersJson(sheet.removed)}}`;
+  const json = `{${fields},"_rev":${rev}}`;
+  const state: HandoffState = JSON.parse(json);
+  origins.set(state, { sheet, json });
+  return state;
+}
+
+/** The sheet that `stateOf` made this value from, whatever was done to the value since. */
+export function originOf(value: unknown): Sheet | undefined {
+  return origins.get(value as object)?.sheet;
 }
 
 /** Other software has `_rev` keys too, so the mark is inside it. */
@@ -121,8 +137,19 @@ function countersIn(record: unknown): Map<string, number> {
   return new Map(entries.filter(isCounter));
 }
 
+function isJson(value: unknown, json: string): boolean {
+  try {
+    return JSON.stringify(value) === json;
+  } catch {
+    return false;
+  }
+}
+
 /** Reads a whole value. Its fields are validated like a patch's, since a node may have spread and edited it. */
-export function parseState({ _rev, ...given }: { _rev: Record<string, unknown> }): { sheet: Sheet; patch: Patch } {
+export function parseState(state: { _rev: Record<string, unknown> }): { sheet: Sheet; patch: Patch } {
+  const origin = origins.get(state);
+  if (origin && isJson(state, origin.json)) return { sheet: origin.sheet, patch: {} };
+  const { _rev, ...given } = state;
   const { resolve, clear, ...values } = parseFields(given);
   const counts = countersIn(_rev.counts);
   const removed = countersIn(_rev.removed);
@@ -169,13 +196,16 @@ export function sameContent(a: Sheet, b: Sheet): boolean {
   return FIELDS.every((field) => sameField(a, b, field));
 }
 
+export function sameEntries(a: Entries, b: Entries): boolean {
+  return sameInOrder(a, b, (x, y) => x.count === y.count && x.json === y.json);
+}
+
 /** The same content and the same counters. */
 export function sameSheet(a: Sheet, b: Sheet): boolean {
-  const sameEntry = (x: Entry, y: Entry): boolean => x.count === y.count && x.json === y.json;
   return (
     a === b ||
-    (FIELDS.every((field) => sameInOrder(a.fields[field], b.fields[field], sameEntry)) &&
-      a.removed.size === b.removed.size &&
-      [...a.removed].every(([id, count]) => b.removed.get(id) === count))
+    (a.removed.size === b.removed.size &&
+      FIELDS.every((field) => sameEntries(a.fields[field], b.fields[field])) &&
+      (a.removed === b.removed || [...a.removed].every(([id, count]) => b.removed.get(id) === count)))
   );
 }

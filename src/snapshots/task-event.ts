@@ -4,6 +4,7 @@ import { isPlainObject, toSqlText, truncate } from "../codec/text.js";
 import type { TaskEvent } from "../handoffs/events.js";
 import type { Wait } from "../handoffs/progress.js";
 import { readUpdate, type Update } from "../handoffs/reducer.js";
+import { screenText } from "../handoffs/screen.js";
 import { isHandoffState } from "../handoffs/sheet.js";
 import { isCallPath, slotOf } from "./routing.js";
 
@@ -34,21 +35,32 @@ function waitOf(source: Wait["source"], id: string, redacted: string, text: stri
   return { key: toSqlText(truncate(`${source}:${id}`, MAX_DESCRIPTION)), description, source, redacted };
 }
 
+/** A public reader sees a wait's key. */
+function publicId(name: unknown, taskId: string): string {
+  return typeof name === "string" && !screenText(name) ? name : taskId;
+}
+
+function isOutput([channel]: PendingWrite): boolean {
+  return !NOT_OUTPUT.has(channel) && channel !== RESUME;
+}
+
 function waitsIn({ writes, taskId, path }: TaskWrites, showsText: boolean): Wait[] {
   const isHandled = isCallPath(path) || writes.some(([channel]) => channel === ERROR_HANDLED);
   const slot = slotOf(path);
-  return writes.flatMap(([channel, value]) => {
-    if (channel === INTERRUPT) {
+  // Writes that were read and are sent again, as `durability: "exit"` does, hold the waits of earlier attempts too.
+  const isFinished = writes.some(isOutput);
+  return writes.slice(writes.findLastIndex(isOutput) + 1).flatMap(([channel, value]) => {
+    if (channel === INTERRUPT && !isFinished) {
       return [value].flat().map((given) => {
         const { id, value: question } = (given ?? {}) as { id?: unknown; value?: unknown };
         const text = showsText ? describe(question) : undefined;
-        return waitOf("interrupt", typeof id === "string" ? id : taskId, "An interrupt is waiting for an answer", text);
+        return waitOf("interrupt", publicId(id, taskId), "An interrupt is waiting for an answer", text);
       });
     }
     if (channel !== ERROR || isHandled) return [];
     const { name = "Error", message = value } = (value ?? {}) as { name?: unknown; message?: unknown };
     const text = showsText ? `${describe(name)}: ${describe(message)}` : undefined;
-    return [waitOf("error", typeof slot === "string" ? slot : taskId, "A node failed", text)];
+    return [waitOf("error", publicId(slot, taskId), "A node failed", text)];
   });
 }
 
@@ -76,8 +88,8 @@ export function taskEventOf(task: TaskWrites, handoffChannels: ReadonlySet<strin
     path,
     slot: slotOf(path),
     hasWritten: channels.some((channel) => !NOT_OUTPUT.has(channel)),
-    isFinished: channels.some((channel) => !NOT_OUTPUT.has(channel) && channel !== RESUME),
-    waits: ns === "" ? waitsIn(task, showsText) : [],
+    isFinished: writes.some(isOutput),
+    waits: waitsIn(task, showsText && ns === ""),
     updates: updatesIn(writes, handoffChannels),
   };
 }

@@ -17,6 +17,7 @@ import { choiceOf, clearanceOf, integerOf, nameOf } from "../input.js";
 const STATUSES: ThreadStatus[] = ["open", "blocked", "closed", "abandoned"];
 const RUN_STATES: RunState[] = ["running", "crashed", "interrupted", "failed", "pending", "idle"];
 const MAX_PAGE = 1000;
+const MAX_FILTER_DEPTH = 32;
 
 /** A row of `current_handoffs`. A public reader gets no metadata, claim holder or node names, which are not screened. */
 export interface ThreadSummary {
@@ -90,11 +91,21 @@ function runStateCondition(states: RunState[]): SQL {
   return states.length === 0 ? sql`false` : sql`(${sql.join(indexed, sql` or `)}) and ${oneOf(sql`run_state`, states)}`;
 }
 
+/** `{ user: undefined }` would otherwise match every user's threads. */
+function isJsonFilter(value: unknown, depth = 0): boolean {
+  if (value === null || typeof value === "string" || typeof value === "boolean" || Number.isFinite(value)) return true;
+  if (depth > MAX_FILTER_DEPTH || !(Array.isArray(value) || isPlainObject(value))) return false;
+  return Object.values(value).every((child) => isJsonFilter(child, depth + 1));
+}
+
 export async function listThreads(session: Session, options: ListThreadsOptions): Promise<ThreadPage> {
+  if (!isPlainObject(options as unknown)) throw invalidInput("threads.list takes an object of options.");
   const { status, runState, project, metadata, cursor } = options;
   const limit = integerOf(options.limit ?? 50, "limit", 1, MAX_PAGE);
   const clearance = clearanceOf(options.clearance);
-  if (metadata !== undefined && !isPlainObject(metadata)) throw invalidInput("metadata must be an object.");
+  if (metadata !== undefined && !(isPlainObject(metadata) && isJsonFilter(metadata))) {
+    throw invalidInput("metadata must be an object of JSON values, none of them undefined.");
+  }
   if (metadata !== undefined && clearance === "public-safe")
     throw invalidInput("A public reader cannot filter by metadata.");
   if (cursor !== undefined && !/^\d{1,15}$/.test(cursor)) throw invalidInput("cursor must come from an earlier page.");
