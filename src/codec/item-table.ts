@@ -22,6 +22,11 @@ export function referencesIn(json: string): number[] {
   return [...new Set(Array.from(json.matchAll(REFERENCE), (match) => Number(match[1])))];
 }
 
+/** Text with no escapes is its own JSON, and a slice of that needs no copy. */
+function parseText(json: string): string {
+  return json.length > 1 && json.endsWith('"') && !json.includes("\\") ? json.slice(1, -1) : JSON.parse(json);
+}
+
 function textIn(item: Item): string {
   return (item.tree as Node).label;
 }
@@ -53,7 +58,7 @@ export class ItemTable {
 
   addStored(id: number, json: string): void {
     if (this.#items.has(id)) return;
-    const text = json.startsWith('"') ? new Node("text", JSON.parse(json), NONE, NONE) : undefined;
+    const text = json.startsWith('"') ? new Node("text", parseText(json), NONE, NONE) : undefined;
     this.#add(id, { json: text ? undefined : json, tree: text });
     this.#unindexed.push(id);
   }

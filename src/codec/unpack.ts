@@ -60,9 +60,12 @@ function fromObject(object: Record<string, unknown>, below: number, items: ItemT
     if (first === "$join") return join(object.$join, below, items);
     return taggedOf(first.slice(1), fromJson(object[first], below, items));
   }
-  const children = keys.map((key) => fromJson(object[key], below, items));
-  const names = keys.map((key) => (key.startsWith("$") ? key.slice(1) : key));
-  if (names.length !== lastKeys.length || names.some((name, index) => name !== lastKeys[index])) lastKeys = names;
+  const children = Object.values(object) as Tree[];
+  for (let index = 0; index < keys.length; index++) {
+    children[index] = fromJson(children[index], below, items);
+    if (keys[index]?.[0] === "$") keys[index] = (keys[index] as string).slice(1);
+  }
+  if (keys.length !== lastKeys.length || keys.some((key, index) => key !== lastKeys[index])) lastKeys = keys;
   return new Node("record", "", lastKeys, children);
 }
 
