@@ -9,6 +9,8 @@ type Fields = Record<string, unknown>;
 type ErrorData = [className: string, hidden: Fields, properties: Fields];
 
 const ERRORS = { AggregateError, EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError, Error };
+const MAX_ERROR_DEPTH = 50;
+const NOT_STORED = "[not stored]";
 const VIEWS = new Set([
   "DataView",
   "Int8Array",
@@ -32,6 +34,23 @@ export function dataProperties(instance: object): Fields {
   return data;
 }
 
+/** Whether no function, symbol, promise or cycle is in a value. An error in it answers for its own properties. */
+function isData(value: unknown, ancestors: unknown[]): boolean {
+  if (typeof value !== "object" || value === null) return typeof value !== "function" && typeof value !== "symbol";
+  if (ancestors.includes(value) || ancestors.length > MAX_ERROR_DEPTH) return false;
+  if (types.isPromise(value) || types.isWeakMap(value) || types.isWeakSet(value)) return false;
+  if (value instanceof Error || ArrayBuffer.isView(value)) return true;
+  const parts = types.isMap(value) || types.isSet(value) ? [...value] : Object.values(value);
+  const inside = [...ancestors, value];
+  return parts.every((part) => isData(part, inside));
+}
+
+/** Libraries hang sockets and callbacks on their errors. Those must not fail the node that records the error. */
+function markUnstorable(fields: Fields, error: Error): Fields {
+  for (const [key, value] of Object.entries(fields)) if (!isData(value, [error])) setOwn(fields, key, NOT_STORED);
+  return fields;
+}
+
 function errorToData(error: Error): ErrorData {
   const className = Object.entries(ERRORS).find(([, Class]) => error instanceof Class)?.[0] ?? "Error";
   const hidden: Fields = {};
@@ -39,9 +58,10 @@ function errorToData(error: Error): ErrorData {
     if (!(key in error) || Object.prototype.propertyIsEnumerable.call(error, key)) continue;
     if (key !== "name" || error.name !== className) hidden[key] = (error as unknown as Fields)[key];
   }
-  // HTTP clients hang sockets on their errors, and offer toJSON() to leave those out.
-  const json: unknown = (error as { toJSON?: () => unknown }).toJSON?.();
-  return [className, hidden, dataProperties(typeof json === "object" && json !== null ? json : error)];
+  // An error that has toJSON() chooses what to show of itself, and means it to go through JSON.
+  const json: unknown = "toJSON" in error ? JSON.parse(JSON.stringify(error) ?? "null") : undefined;
+  const properties = dataProperties(typeof json === "object" && json !== null ? json : error);
+  return [className, markUnstorable(hidden, error), markUnstorable(properties, error)];
 }
 
 function errorFromData([className, hidden, properties]: ErrorData): Error {
