@@ -5,6 +5,7 @@ import { setOwn, toSqlText } from "../codec/text.js";
 import { childAt, type Tree } from "../codec/tree.js";
 import type { Context } from "../context.js";
 import { corruptData } from "../errors.js";
+import { isChannelUsed } from "../handoffs/channel-use.js";
 import { sheetIn } from "../handoffs/ledger.js";
 import { stateOf } from "../handoffs/sheet.js";
 import { type Address, addressOf } from "./address.js";
@@ -80,7 +81,8 @@ async function seedOf(
   if (seed?.body.handoffChannel === channel) return stateOf(sheetIn(seed.revision));
   if (seed) return context.codec.decode(childAt(seed.body.values, channel) as Tree);
   // See `emptySnapshotBody`.
-  return channel === "handoff" && writes.length === 0 && target.revision ? stateOf(target.revision.sheet) : undefined;
+  const isOurs = channel === "handoff" && isChannelUsed();
+  return isOurs && writes.length === 0 && target.revision ? stateOf(target.revision.sheet) : undefined;
 }
 
 export async function getDeltaChannelHistory(
