@@ -43,6 +43,7 @@ function queryOf(config: RunnableConfig, { before, filter }: CheckpointListOptio
   if (filter !== undefined && filter !== null && !isPlainObject(filter)) {
     throw invalidInput("filter must be an object of metadata keys and their values.");
   }
+  const step = filter?.step;
   return {
     threadId: threadIn(config),
     nsKey: checkpoint_ns === undefined || checkpoint_ns === null ? undefined : nsKeyOf(namespaceOf(checkpoint_ns)),
@@ -50,7 +51,7 @@ function queryOf(config: RunnableConfig, { before, filter }: CheckpointListOptio
     beforeId: idIn(before),
     beforeThreadId: thread_id === undefined ? threadIn(before) : undefined,
     source: typeof filter?.source === "string" ? filter.source : undefined,
-    step: Number.isInteger(filter?.step) && Math.abs(filter?.step) < 2 ** 31 ? filter?.step : undefined,
+    step: typeof step === "number" && Number.isInteger(step) && Math.abs(step) < 2 ** 31 ? step : undefined,
   };
 }
 
