@@ -6,7 +6,7 @@ import { sheetIn } from "../handoffs/ledger.js";
 import { nameOf, textOf } from "../input.js";
 import { fieldsOf, itemsOf } from "../journal/arguments.js";
 import { prepareRequiredChecks } from "../receipts/status.js";
-import { editThread } from "./edit.js";
+import { editThread, type ThreadEdit } from "./edit.js";
 import { agentOf, type LifecycleOptions } from "./lifecycle.js";
 
 const MAX_CHECKS = 1000;
@@ -28,22 +28,31 @@ function notClosable(threadId: string, reasons: string[]): HandoffError {
   return new HandoffError("NOT_CLOSABLE", message, { reasons });
 }
 
-/**
- * With `isOwnRun`, the caller is a node of the thread's run, so the nodes that are due do not hold it open. With `cwd`,
- * checks of files are judged in that checkout instead of the one where they passed.
- */
+/** What the agent tools and the CLI need, and the public method does not offer. */
+export interface InternalCloseOptions {
+  /** The caller is a node of the thread's run, so the nodes that are due do not hold it open. */
+  isOwnRun?: boolean;
+  /** The checkout in which to judge checks of files. Default: the one where each passed. */
+  cwd?: string;
+  /** Runs first, in the closing transaction. A refusal undoes it. */
+  prepare?: (edit: ThreadEdit) => void;
+}
+
 export async function closeThread(
   context: Context,
   threadId: string,
   options: CloseOptions,
-  { isOwnRun = false, cwd }: { isOwnRun?: boolean; cwd?: string } = {},
+  { isOwnRun = false, cwd, prepare }: InternalCloseOptions = {},
 ): Promise<void> {
   fieldsOf(options, "the options", ["requiredChecks", "token", "agent"]);
   const token = options.token === undefined ? undefined : nameOf(options.token, "token");
   const agent = agentOf(options);
   const checks = [...new Set(itemsOf(options.requiredChecks ?? [], "requiredChecks", MAX_CHECKS, nameOf))];
   const unmetChecks = await prepareRequiredChecks(context, threadId, checks, cwd);
-  const gaps = await editThread(context, threadId, { agent }, async ({ session, draft, claim }) => {
+  const gaps = await editThread(context, threadId, { agent }, async (edit) => {
+    const { session, draft, claim } = edit;
+    prepare?.(edit);
+    draft.settle();
     const isHolder = token !== undefined && token === claim?.token;
     if (token !== undefined && !isHolder && !claim?.isLive) throw claimLost(threadId);
     const isClosed = draft.ledger.status === "closed";

@@ -111,6 +111,17 @@ test.each(["sync", "async", "exit"] as const)(
   },
 );
 
+test("what a caller prepares in the closing transaction commits with the close or not at all", async () => {
+  const { saver, statusOf } = await stage();
+  await saver.handoffs.update("t", { blockers: ["a", "b"] });
+  const closeResolving = (...resolve: string[]) =>
+    closeThread(contextOf(saver) as Context, "t", {}, { prepare: ({ draft }) => draft.edit({ patch: { resolve } }) });
+  expect(await refusalOf(closeResolving("a"))).toHaveLength(1);
+  expect((await saver.handoffs.get("t"))?.blockers).toHaveLength(2);
+  await closeResolving("a", "b");
+  expect(await statusOf("t")).toBe("closed");
+});
+
 test("a required check needs a receipt that is current for the state and the files", async () => {
   const { saver, lifecycleOf } = await stage();
   const cwd = await mkdtemp(join(tmpdir(), "close-"));
