@@ -10,6 +10,8 @@ export interface Beating {
   key: number;
   token: string;
   leaseMs: number;
+  /** When the last renewal that succeeded was sent, by `performance.now()`. */
+  renewedAt: number;
   onLost(why: "lost" | "deleted"): void;
 }
 
@@ -65,11 +67,17 @@ export class Heartbeats {
     if (due.length === 0 || this.#inFlight === MAX_IN_FLIGHT) return;
     this.#inFlight++;
     // A database that cannot be reached has not taken the claim away. The next beat tries again.
-    const pulses = await renewAll(this.db, due).catch(() => undefined);
+    await this.renew(due).catch(() => {});
     this.#inFlight--;
-    for (const claim of due) {
-      const pulse = this.#dueAt.has(claim) ? pulses?.get(claim.token) : undefined;
-      if (pulse === "locked") this.#beatIn(claim, Math.min(LOCKED_RETRY_MS, intervalOf(claim)));
+  }
+
+  async renew(claims: Beating[]): Promise<void> {
+    const sentAt = performance.now();
+    const pulses = await renewAll(this.db, claims);
+    for (const claim of claims) {
+      const pulse = this.#dueAt.has(claim) ? pulses.get(claim.token) : undefined;
+      if (pulse === "renewed") claim.renewedAt = Math.max(claim.renewedAt, sentAt);
+      else if (pulse === "locked") this.#beatIn(claim, Math.min(LOCKED_RETRY_MS, intervalOf(claim)));
       else if (pulse === "lost" || pulse === "deleted") claim.onLost(pulse);
     }
   }

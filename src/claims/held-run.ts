@@ -41,7 +41,7 @@ export class HeldRun {
     const onLost: Beating["onLost"] = (why) => {
       this.#stopped.abort((why === "deleted" ? threadDeleted : claimLost)(claim.threadId));
     };
-    this.#beating = { ...claim, onLost };
+    this.#beating = { ...claim, renewedAt: performance.now(), onLost };
     this.#active = ActiveRuns.of(context);
     this.#active.heartbeats.start(this.#beating);
     this.#active.tokens.add(claim.token);
@@ -66,8 +66,11 @@ export class HeldRun {
     call: (config: RunConfig) => Promise<T>,
   ): Promise<T> {
     const { threadId, key, token } = this.claim;
-    const save = (steps: Begun): Promise<void> => saveBegun(this.context.db, key, token, steps);
-    const witness = new StepWitness(graph, begun, config.durability === "sync", save);
+    const witness = new StepWitness(graph, begun, {
+      confirm: () => this.#confirm(),
+      save: (steps) => saveBegun(this.context.db, key, token, steps),
+      waitsForSave: config.durability === "sync",
+    });
     const ambient: RunConfig | undefined = AsyncLocalStorageProviderSingleton.getRunnableConfig();
     const { callbacks } = mergeConfigs({ callbacks: config.callbacks ?? ambient?.callbacks }, { callbacks: [witness] });
     const configurable = { ...config.configurable, thread_id: threadId, [CLAIM_KEY]: claimValue(threadId, token) };
@@ -95,6 +98,15 @@ export class HeldRun {
     if (!this.#isLeftToRecover) await clearClaim(this.context.db, key, token).catch(() => {});
     else if (ending.aborted) await expireClaim(this.context.db, key, token).catch(() => {});
     tokens.delete(token);
+  }
+
+  /** A process that was frozen or cut off for a whole lease must not start a node before it knows where it stands. */
+  async #confirm(): Promise<void> {
+    if (performance.now() - this.#beating.renewedAt > this.claim.leaseMs && !this.#stopped.signal.aborted) {
+      await this.#active.heartbeats.renew([this.#beating]).catch((error: unknown) => this.#stopped.abort(error));
+    }
+    // Throwing would be saved as the node's own failure. The aborted run waits for nothing.
+    if (this.#stopped.signal.aborted) await new Promise(() => {});
   }
 
   /** An aborted call rejects at once, while its loop may still chain one save on to another. */

@@ -3,7 +3,17 @@ import { nsKeyOf } from "../snapshots/address.js";
 import { type CompiledGraph, graphAt } from "./graph.js";
 import type { Begun } from "./run-store.js";
 
+interface WitnessHooks {
+  /** Resolves if the run may start a node. */
+  confirm(): Promise<void>;
+  save(begun: Begun): Promise<void>;
+  /** Whether a step begins only once it is on record. */
+  waitsForSave: boolean;
+}
+
 /**
+ * Stands at the start of each node.
+ *
  * A graph that a node or a tool calls may have breakpoints that the runner cannot see, and a snapshot that is paused
  * at one looks like any other. So this records each step that such a graph begins: recovery may go on from there.
  */
@@ -16,28 +26,30 @@ export class StepWitness extends BaseCallbackHandler {
   #saved: Promise<void> = Promise.resolve();
   #isQueued = false;
   readonly #graph: CompiledGraph;
-  readonly #save: (begun: Begun) => Promise<void>;
-  readonly #waits: boolean;
+  readonly #hooks: WitnessHooks;
 
-  /** With `waits`, a step begins only once it is on record. */
-  constructor(graph: CompiledGraph, begun: Begun, waits: boolean, save: (begun: Begun) => Promise<void>) {
+  constructor(graph: CompiledGraph, begun: Begun, hooks: WitnessHooks) {
     super();
-    [this.#graph, this.#begun, this.#waits, this.#save] = [graph, { ...begun }, waits, save];
+    this.#graph = graph;
+    this.#begun = { ...begun };
+    this.#hooks = hooks;
   }
 
-  override handleChainStart(...[, , , parentRunId, tags, metadata]: unknown[]): Promise<void> | undefined {
-    if (!(tags as string[] | undefined)?.some((tag) => tag.startsWith("graph:step:"))) return undefined;
+  override async handleChainStart(...[, , , parentRunId, tags, metadata]: unknown[]): Promise<void> {
+    if (!(tags as string[] | undefined)?.some((tag) => tag.startsWith("graph:step:"))) return;
     const { langgraph_checkpoint_ns: taskNs, langgraph_step: step } = (metadata ?? {}) as Record<string, unknown>;
-    if (typeof taskNs !== "string" || typeof step !== "number") return undefined;
+    if (typeof taskNs !== "string" || typeof step !== "number") return;
     const ns = taskNs.slice(0, Math.max(taskNs.lastIndexOf("|"), 0));
     if (ns === "") {
       // The subgraphs of an earlier step have all returned.
       if (this.#rootStep !== undefined && step !== this.#rootStep) this.#begun = {};
       this.#rootStep = step;
     }
-    if (graphAt(this.#graph, ns)) return undefined;
-    this.#nsKeyByRun.set(String(parentRunId), nsKeyOf(ns));
-    return this.#record(nsKeyOf(ns), step);
+    if (!graphAt(this.#graph, ns)) {
+      this.#nsKeyByRun.set(String(parentRunId), nsKeyOf(ns));
+      await this.#record(nsKeyOf(ns), step);
+    }
+    await this.#hooks.confirm();
   }
 
   /** A graph that returns is past a breakpoint after its last step, too. */
@@ -55,10 +67,10 @@ export class StepWitness extends BaseCallbackHandler {
       this.#saved = this.#saved.then(() => {
         this.#isQueued = false;
         // Without the record, a recovery would only stop where it could have gone on.
-        return this.#save(this.#begun).catch(() => {});
+        return this.#hooks.save(this.#begun).catch(() => {});
       });
     }
     this.#begun[nsKey] = step;
-    return this.#waits ? this.#saved : undefined;
+    return this.#hooks.waitsForSave ? this.#saved : undefined;
   }
 }

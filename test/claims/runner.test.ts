@@ -2,6 +2,7 @@ import { AIMessage } from "@langchain/core/messages";
 import { Command, entrypoint, interrupt, MemorySaver, task } from "@langchain/langgraph";
 import { createAgent, FakeToolCallingModel } from "langchain";
 import pg from "pg";
+import { onTestFinished } from "vitest";
 import { describeOnServer, testDatabase } from "../support/database.js";
 import { chain, eventually, expireLeases, gate, lifecycleOf, on, pass, threadRow } from "./support.js";
 
@@ -120,6 +121,27 @@ it("aborts a run whose claim was taken, or whose thread was deleted", async () =
   await other.deleteThread("deleted");
   await deleted;
   expect(await threadRow(db, "deleted")).toBeUndefined();
+});
+
+it("starts no node after a lease in which it heard nothing, if the claim has gone", async () => {
+  const db = await testDatabase();
+  const saver = db.saver();
+  const next = vi.fn();
+  const graph = chain({ first: pass, next }).compile({ checkpointer: saver });
+  const put = saver.put.bind(saver);
+  saver.put = async (...args) => {
+    const saved = await put(...args);
+    if (args[2].step !== 1) return saved;
+    await expireLeases(db);
+    await db.saver().claims.acquire("t", { agent: "ada" });
+    const now = performance.now.bind(performance);
+    const frozen = vi.spyOn(performance, "now").mockImplementation(() => now() + 3_600_000);
+    onTestFinished(() => frozen.mockRestore());
+    return saved;
+  };
+  const run = saver.runner(graph, { name: "worker", leaseMs: 600_000 }).invoke({}, on("t"));
+  await expect(run).rejects.toMatchObject({ code: "CLAIM_LOST" });
+  expect(next).not.toHaveBeenCalled();
 });
 
 it("runs an agent and an entrypoint", async () => {
