@@ -1,6 +1,15 @@
 import { createRequire } from "node:module";
 import { Command } from "commander";
 import { addAgentCommands } from "./commands/agents.js";
+import { addCareCommands } from "./commands/care.js";
+import { addClosingCommands } from "./commands/closing.js";
+import { addJournalCommands } from "./commands/journal.js";
+import { addMemoryCommands } from "./commands/memory.js";
+import { addReadCommands } from "./commands/read.js";
+import { addReceiptCommands } from "./commands/receipts.js";
+import { addSetCommand } from "./commands/set.js";
+import { addSqlCommand } from "./commands/sql.js";
+import { addWorkCommands } from "./commands/work.js";
 import { examplesOf } from "./define.js";
 import { hasColor, widthOf } from "./io.js";
 import type { Session } from "./session.js";
@@ -58,6 +67,26 @@ export function buildProgram(session: Session, rest: string[]): Command {
       session.options = program.opts();
       session.isJson = program.opts().json === true;
     });
-  addAgentCommands(program.commandsGroup("Agents:"), session, version);
+
+  program.commandsGroup("Work:");
+  addWorkCommands(program, session);
+  addClosingCommands(program, session);
+
+  program.commandsGroup("Handoffs:");
+  addSetCommand(program, session);
+  addReadCommands(program, session);
+  addJournalCommands(program, session);
+  addMemoryCommands(program, session);
+  addSqlCommand(program, session);
+
+  program.commandsGroup("Receipts:");
+  addReceiptCommands(program, session, rest);
+
+  program.commandsGroup("Care:");
+  addCareCommands(program, session);
+
+  program.commandsGroup("Agents:");
+  addAgentCommands(program, session, version);
+
   return program.commandsGroup("Help:").helpCommand("help [command]", "print a command's help");
 }

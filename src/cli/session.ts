@@ -11,6 +11,8 @@ import { block, dim, escapeLine, lines, red, safeJson, type Text, text, yellow }
 export interface Report {
   json: unknown;
   text: Text;
+  /** Follows the text, as a note. */
+  aside?: string | undefined;
   /** Default: 0. */
   exitCode?: number;
 }
@@ -63,11 +65,12 @@ export class Session {
     await connected?.saver.end();
   }
 
-  report({ json, text: shown, exitCode = 0 }: Report): void {
+  report({ json, text: shown, aside, exitCode = 0 }: Report): void {
     this.exitCode = exitCode;
     this.#clearProgress();
     if (this.isJson) this.io.stdout.write(`${safeJson(json)}\n`);
     else if (shown.ansi !== "") this.#print(this.io.stdout, shown);
+    if (aside) this.note(aside);
   }
 
   fail(failure: Failure): void {

@@ -1,0 +1,103 @@
+import { writeFile } from "node:fs/promises";
+import { resolve } from "node:path";
+import { type Command, Option } from "commander";
+import { HandoffError, invalidInput } from "../../errors.js";
+import { Calendar } from "../../journal/days.js";
+import { formatEntry } from "../../journal/format.js";
+import { JOURNAL_TYPES, type JournalType } from "../../journal/model.js";
+import {
+  type AsAgent,
+  type AsReader,
+  clearanceOption,
+  duration,
+  fileProblem,
+  someOf,
+  wholeNumber,
+} from "../arguments.js";
+import { define } from "../define.js";
+import { byteSize } from "../format.js";
+import { requireThread } from "../lookup.js";
+import type { Report, Session } from "../session.js";
+import { block, bold, dim, joined, lines, text } from "../text.js";
+
+interface LogFlags extends AsAgent, AsReader {
+  day?: string;
+  since?: number;
+  project?: string;
+  type?: JournalType[];
+  limit?: number;
+  timeZone?: string;
+}
+
+async function log(session: Session, threadId: string | undefined, flags: LogFlags): Promise<Report> {
+  const { type: types, since: sinceMs, ...filters } = flags;
+  const calendar = new Calendar(flags.timeZone);
+  const isToday = [threadId, flags.day, sinceMs, flags.limit].every((given) => given === undefined);
+  const day = isToday ? calendar.dayOf(Date.now()) : flags.day;
+  const since = sinceMs === undefined ? undefined : new Date(Math.max(0, Date.now() - sinceMs));
+  if (threadId !== undefined) await requireThread(session, threadId, flags.clearance);
+  const entries = await (await session.saver()).journal.read({ ...filters, threadId, types, day, since, from: "all" });
+  const days = entries.map(({ at }) => calendar.dayOf(at));
+  const shown = entries.map((entry, index) => {
+    const source = joined([threadId === undefined && entry.threadId, entry.agent], ", ");
+    return lines(
+      days[index] !== days[index - 1] && text`${index > 0 && text`\n`}${bold(days[index] as string)}`,
+      text`${formatEntry(entry, calendar)}${source.ansi !== "" && dim(text`  (${source})`)}`,
+    );
+  });
+  const none = isToday ? "No entry today matches. For earlier ones, add --since 7d." : "No entry matches.";
+  return { json: { entries }, text: lines(...shown), aside: entries.length === 0 ? none : undefined };
+}
+
+async function file(session: Session, id: string, wanted: string, { clearance, out }: AsReader & { out?: string }) {
+  await requireThread(session, id, clearance);
+  const { journal } = await session.saver();
+  const files = (await journal.read({ threadId: id, from: "all", clearance })).flatMap((entry) => entry.files);
+  const found = files.findLast(({ name, digest }) => name === wanted || digest === wanted);
+  const content = found && (await journal.readFile(id, found.digest, { clearance }));
+  if (!found || !content) {
+    const message = `Thread ${JSON.stringify(id)} has no file ${JSON.stringify(wanted)}. "handoff show" lists its files.`;
+    throw new HandoffError("NOT_FOUND", message);
+  }
+  const { io } = session;
+  if (out !== undefined) {
+    await writeFile(resolve(io.cwd, out), content, { flag: "wx" }).catch((error: unknown) => {
+      throw fileProblem("write", out, error);
+    });
+    return { json: { ...found, path: out }, text: text`Wrote ${out} (${byteSize(found.size)}).` };
+  }
+  if (session.isJson) return { json: { ...found, base64: content.toString("base64") }, text: text`` };
+  if (io.stdout.isTTY) {
+    if (content.includes(0)) throw invalidInput("This file is not text. Write it somewhere with --out.");
+    return { json: found, text: block(content.toString().replace(/\r?\n$/, "")) };
+  }
+  io.stdout.write(content);
+  return { json: found, text: text`` };
+}
+
+export function addJournalCommands(program: Command, session: Session): void {
+  define(program, {
+    usage: "log [id]",
+    summary: "print a thread's journal, or today's for every thread",
+    examples: ["log", "log cart-sync --type attempt", "log --since 7d --project storefront"],
+  })
+    .addOption(new Option("--day <YYYY-MM-DD>", "only that day's").conflicts("since"))
+    .option("--since <duration>", "only the last 2h, 7d or the like", duration)
+    .option("--project <name>", "only this project's")
+    .option("-a, --agent <name>", "only this agent's")
+    .option("--type <type>", `any of ${JOURNAL_TYPES.join(", ")}`, someOf(JOURNAL_TYPES))
+    .option("-n, --limit <n>", "only the newest so many", wholeNumber(1))
+    .option("--time-zone <zone>", "such as UTC or Europe/Paris (default: this machine's)")
+    .addOption(clearanceOption())
+    .action(async (id, flags) => session.report(await log(session, id, flags)));
+
+  define(program, {
+    usage: "file <id> <name>",
+    summary: "print a file that was saved with a note",
+    details: "A name gives its newest version, and a digest gives any.",
+    examples: ["file cart-sync notes.md", "file cart-sync trace.zip --out trace.zip"],
+  })
+    .option("-o, --out <path>", "write it to a new file")
+    .addOption(clearanceOption())
+    .action(async (id, name, flags) => session.report(await file(session, id, name, flags)));
+}

@@ -1,0 +1,65 @@
+import type { Command } from "commander";
+import { PRIVACY_TIERS, type PrivacyTier } from "../../handoffs/model.js";
+import type { SearchMemoriesOptions } from "../../memories/memories.js";
+import { MEMORY_TYPES, type MemoryType } from "../../memories/model.js";
+import { clearanceOption, oneOf, wholeNumber } from "../arguments.js";
+import { define } from "../define.js";
+import { relativeTime } from "../format.js";
+import type { Report, Session } from "../session.js";
+import { bold, cyan, dim, joined, lines, text } from "../text.js";
+
+interface AddFlags {
+  type: MemoryType;
+  project?: string;
+  tier?: PrivacyTier;
+  dedupeKey?: string;
+}
+
+async function add(session: Session, words: string[], { tier, ...fields }: AddFlags): Promise<Report> {
+  const { memories } = await session.saver({ mayCreate: true });
+  const [memory] = await memories.store([{ ...fields, text: words.join(" "), privacyTier: tier }]);
+  return { json: memory, text: text`Stored the memory ${bold(memory?.id ?? "")}.` };
+}
+
+async function search(session: Session, words: string[], options: SearchMemoriesOptions): Promise<Report> {
+  const memories = await (await session.saver()).memories.search(words.join(" "), options);
+  const shown = memories.map((memory) => {
+    const facts = joined([memory.project, relativeTime(memory.updatedAt), memory.id], " · ");
+    return lines(memory.text, text`  ${cyan(memory.type)} ${dim(text`· ${facts}`)}`);
+  });
+  return {
+    json: { memories },
+    text: joined(shown, "\n\n"),
+    aside: memories.length === 0 ? "No memory matches." : undefined,
+  };
+}
+
+export function addMemoryCommands(program: Command, session: Session): void {
+  const examples = {
+    add: 'memory add "The last write wins in carts" --type decision --project storefront',
+    search: "memory search cart conflicts --project storefront",
+  };
+  const memory = define(program, {
+    usage: "memory",
+    summary: "add and search facts that outlive their thread",
+    examples: Object.values(examples),
+  });
+
+  define(memory, { usage: "add <text...>", summary: "store a memory", examples: [examples.add] })
+    .option("--type <type>", MEMORY_TYPES.join(", "), oneOf(MEMORY_TYPES), "context")
+    .option("--project <name>", "the project")
+    .option("--tier <tier>", `${PRIVACY_TIERS.join(", ")} (default: private)`, oneOf(PRIVACY_TIERS))
+    .option("--dedupe-key <key>", "replaces the project's memory with the same key")
+    .action(async (words, flags) => session.report(await add(session, words, flags)));
+
+  define(memory, {
+    usage: "search <query...>",
+    summary: "find memories by their words, best first",
+    examples: [examples.search],
+  })
+    .option("--type <type>", MEMORY_TYPES.join(", "), oneOf(MEMORY_TYPES))
+    .option("--project <name>", "only this project's")
+    .option("-n, --limit <n>", "the most to print (default: 10)", wholeNumber(1))
+    .addOption(clearanceOption())
+    .action(async (words, flags) => session.report(await search(session, words, flags)));
+}

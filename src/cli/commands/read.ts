@@ -1,0 +1,112 @@
+import type { Command } from "commander";
+import { threadNotFound } from "../../errors.js";
+import type { RunState, ThreadStatus } from "../../handoffs/model.js";
+import { threadIdOf } from "../../input.js";
+import type { ListThreadsOptions, ThreadSummary } from "../../threads/list.js";
+import { type AsReader, clearanceOption, jsonObject, someOf, wholeNumber } from "../arguments.js";
+import { define } from "../define.js";
+import { inCommandTerms } from "../failure.js";
+import { relativeTime, stateText } from "../format.js";
+import { gitActivity } from "../git.js";
+import { claimOn, requireThread } from "../lookup.js";
+import type { Report, Session } from "../session.js";
+import { block, type Optional, text } from "../text.js";
+import type { ThreadView } from "../thread-view.js";
+
+const STATUSES: ThreadStatus[] = ["open", "blocked", "closed", "abandoned"];
+const RUN_STATES: RunState[] = ["running", "crashed", "interrupted", "failed", "pending", "idle"];
+
+async function show(session: Session, id: string, { clearance }: AsReader): Promise<Report> {
+  const thread = await requireThread(session, id, clearance);
+  const { journal, receipts } = await session.saver();
+  const entries = await journal.read({ threadId: id, types: ["note", "attempt"], from: "all", clearance });
+  const claim = clearance === "public-safe" ? undefined : await claimOn(session, id);
+  const view: ThreadView = {
+    ...thread,
+    claim: claim ? { agent: claim.agent, expiresAt: new Date(claim.expiresAt), isLive: claim.isLive } : null,
+    notes: entries.filter(({ type }) => type === "note"),
+    attempts: entries.filter(({ type }) => type === "attempt"),
+    receipts: await receipts.list(id, { clearance }),
+  };
+  const { threadText } = await import("../thread-view.js");
+  return { json: view, text: threadText(view, session.width) };
+}
+
+async function brief(session: Session, id: string, flags: AsReader & { maxChars?: number; git: boolean }) {
+  const { git, ...options } = flags;
+  const { getBrief } = await import("../../handoffs/brief.js");
+  // Commit messages have no tier, so only a reader who may see everything gets them.
+  const activity = git && (options.clearance ?? "private") === "private" ? await gitActivity(session.io) : [];
+  const markdown = await getBrief((await session.connect()).context, threadIdOf(id), options, activity);
+  if (markdown === undefined) throw threadNotFound(id);
+  const reworded = markdown.replace(/\n\n(## Not shown\n|Not shown in full: ).*$/s, inCommandTerms);
+  const shown = reworded.length <= Math.max(markdown.length, options.maxChars ?? 4000) ? reworded : markdown;
+  return { json: { threadId: id, brief: shown }, text: block(shown) };
+}
+
+const COLUMNS: [title: string, cell: (thread: ThreadSummary) => Optional][] = [
+  ["THREAD", ({ threadId }) => threadId],
+  ["STATUS", ({ status }) => stateText(status)],
+  ["RUN", ({ runState }) => runState !== "idle" && stateText(runState)],
+  ["OWNER", ({ claimedBy }) => claimedBy],
+  ["UPDATED", ({ updatedAt }) => relativeTime(updatedAt)],
+  ["PROJECT", ({ handoff }) => handoff.project],
+  ["NEXT STEP", ({ handoff, status }) => status !== "closed" && status !== "abandoned" && handoff.nextSteps[0]],
+];
+
+async function list(session: Session, options: ListThreadsOptions): Promise<Report> {
+  const { threads, cursor = null } = await (await session.saver()).threads.list(options);
+  const json = { threads, cursor };
+  if (threads.length === 0) {
+    session.note(`No threads${Object.keys(options).length > 0 ? " match" : ""} in ${session.database}.`);
+    return { json, text: text`` };
+  }
+  const { table } = await import("../table.js");
+  const columns = COLUMNS.filter(([, cell]) => threads.some(cell));
+  const rows = threads.map((thread) => columns.map(([, cell]) => cell(thread)));
+  return {
+    json,
+    text: table(
+      columns.map(([title]) => title),
+      rows,
+      session.width,
+      2,
+    ),
+    aside: cursor === null ? undefined : `There are more. For the next page, add --cursor ${cursor}`,
+  };
+}
+
+export function addReadCommands(program: Command, session: Session): void {
+  define(program, {
+    usage: "show <id>",
+    summary: "print a thread's status, owner, blockers and progress",
+    examples: ["show cart-sync", "show cart-sync --json"],
+  })
+    .addOption(clearanceOption())
+    .action(async (id, flags) => session.report(await show(session, id, flags)));
+
+  define(program, {
+    usage: "brief <id>",
+    summary: "print Markdown from which a fresh agent can take the next step",
+    details: "In a repository it ends with recent git activity.",
+    examples: ["brief cart-sync", "brief cart-sync --max-chars 1500 --no-git"],
+  })
+    .option("--max-chars <n>", "the most that it may take (default: 4000)", wholeNumber(200))
+    .option("--no-git", "leave git activity out")
+    .addOption(clearanceOption())
+    .action(async (id, flags) => session.report(await brief(session, id, flags)));
+
+  define(program, {
+    usage: "list",
+    summary: "list threads, the most recently started first",
+    examples: ["list --status open,blocked", "list --run-state crashed --project storefront"],
+  })
+    .option("--status <status>", `any of ${STATUSES.join(", ")}`, someOf(STATUSES))
+    .option("--run-state <state>", `any of ${RUN_STATES.join(", ")}`, someOf(RUN_STATES))
+    .option("--project <name>", "only this project's")
+    .option("--metadata <json>", "only those whose metadata contains this object", jsonObject)
+    .option("-n, --limit <n>", "threads on a page (default: 50)", wholeNumber(1))
+    .option("--cursor <cursor>", "go on from an earlier page")
+    .addOption(clearanceOption())
+    .action(async (flags) => session.report(await list(session, flags)));
+}

@@ -1,0 +1,143 @@
+import type { Command } from "commander";
+import { invalidInput } from "../../errors.js";
+import {
+  type BlockerInput,
+  FIELDS,
+  type HandoffField,
+  type HandoffPatch,
+  PRIVACY_TIERS,
+  type PrivacyTier,
+} from "../../handoffs/model.js";
+import { parsePatch } from "../../handoffs/patch.js";
+import { type AsAgent, agentOption, oneOf, readNamedFile, repeated, someOf } from "../arguments.js";
+import { define } from "../define.js";
+import type { HandoffFile } from "../file/read.js";
+import { meansNone } from "../file/vocabulary.js";
+import { stateText } from "../format.js";
+import { creating, findThread, requireThread } from "../lookup.js";
+import type { Report, Session } from "../session.js";
+import { bold, dim, lines, text } from "../text.js";
+
+const MAX_FILE_BYTES = 4 * 1024 * 1024;
+
+type ListFlag = "completed" | "decision" | "evidence" | "blocker" | "next" | "reopenWhen" | "memory" | "resolve";
+
+interface SetFlags extends AsAgent, Partial<Record<ListFlag | "transfer", string[]>> {
+  from?: string;
+  focus?: string;
+  summary?: string;
+  project?: string;
+  branch?: string;
+  tier?: PrivacyTier;
+  dedupeKey?: string;
+  to?: string;
+  clear?: HandoffField[];
+}
+
+function patchFrom(flags: SetFlags): HandoffPatch {
+  const { focus, summary, project, branch, completed, evidence, dedupeKey, resolve, clear } = flags;
+  const blockers = flags.blocker?.filter((blocker) => !meansNone(blocker));
+  return {
+    ...{ focus, summary, project, branch, completed, evidence, dedupeKey, resolve, blockers },
+    clear: blockers?.length === 0 ? [...(clear ?? []), "blockers"] : clear,
+    decisions: flags.decision,
+    nextSteps: flags.next,
+    reopenTriggers: flags.reopenWhen,
+    memoryIds: flags.memory,
+    privacyTier: flags.tier,
+  };
+}
+
+/** The later patch's values win, and its lists are added, except next steps, which always replace. */
+function combined(earlier: HandoffPatch, later: HandoffPatch): HandoffPatch {
+  const patch: Record<string, unknown> = { ...earlier };
+  for (const [field, value] of Object.entries(later)) {
+    const before = patch[field];
+    if (value !== undefined)
+      patch[field] = Array.isArray(before) && field !== "nextSteps" ? before.concat(value) : value;
+  }
+  return patch;
+}
+
+/** Looks up the keys that flags name. A transfer keeps its blocker's description, and a typo resolves nothing. */
+async function transfersOf(session: Session, id: string, { transfer = [], to, resolve = [] }: SetFlags) {
+  if (transfer.length === 0 && resolve.length === 0) return undefined;
+  const { blockers = [], reopenTriggers = [] } = (await findThread(session, id))?.handoff ?? {};
+  const keys = [...new Set([...blockers, ...reopenTriggers].map(({ key }) => key))];
+  for (const key of resolve.filter((given) => !keys.includes(given))) {
+    const known = keys.length > 0 ? ` Its keys are ${keys.map((one) => JSON.stringify(one)).join(", ")}.` : "";
+    session.warn(`Thread ${JSON.stringify(id)} has no blocker or trigger ${JSON.stringify(key)} to resolve.${known}`);
+  }
+  return transfer.map((key): BlockerInput => {
+    const description = blockers.find((blocker) => blocker.key === key)?.description ?? key;
+    return { key, description, locality: "transferred", owner: to as string };
+  });
+}
+
+async function readFrom({ io }: Session, path: string): Promise<HandoffFile> {
+  const { readHandoffFile } = await import("../file/read.js");
+  return readHandoffFile(await readNamedFile(io, path, MAX_FILE_BYTES), path === "-" ? "standard input" : path);
+}
+
+async function set(session: Session, given: string | undefined, flags: SetFlags): Promise<Report> {
+  if ((flags.transfer === undefined) !== (flags.to === undefined))
+    throw invalidInput("--transfer and --to go together.");
+  const file = flags.from === undefined ? undefined : await readFrom(session, flags.from);
+  const id = given ?? file?.threadId;
+  if (id === undefined) throw invalidInput("Name the thread: handoff set <id>.");
+  if (file?.threadId !== undefined && file.threadId !== id) {
+    session.warn(`The file names the thread ${JSON.stringify(file.threadId)}. It is applied to ${JSON.stringify(id)}.`);
+  }
+  const patch = combined(file?.patch ?? {}, patchFrom(flags));
+  if (Object.keys(parsePatch(patch)).length === 0 && !flags.transfer && !file) {
+    throw invalidInput('There is nothing to set. Give a field, such as --next "…", or --from FILE.');
+  }
+  await creating(session, id, async () => {
+    const blockers = await transfersOf(session, id, flags);
+    await (await session.saver()).handoffs.update(id, combined(patch, { blockers }), { agent: flags.agent });
+  });
+  const thread = await requireThread(session, id);
+  const { describeGaps } = await import("../../handoffs/gaps.js");
+  return {
+    json: thread,
+    text: lines(
+      text`Updated ${bold(id)}. It is ${stateText(thread.status)}.`,
+      thread.gaps.length > 0 && dim(`The handoff has ${describeGaps(thread.gaps)}.`),
+    ),
+  };
+}
+
+export function addSetCommand(program: Command, session: Session): void {
+  define(program, {
+    usage: "set [id]",
+    summary: "change a handoff, from flags or from a YAML or JSON file",
+    details:
+      "A flag for a list adds to it, and may be repeated. A file replaces each list that it supplies, and may name " +
+      "the thread itself. A thread that does not exist is created.",
+    examples: [
+      'set cart-sync --completed "Tabs sync" --next "Write the merge rule"',
+      'set cart-sync --transfer "Guest carts have no design" --to identity-team',
+      "set cart-sync --from handoff.yaml",
+    ],
+  })
+    .option("--from <file>", "a YAML or JSON file, or - for standard input")
+    .option("--focus <text>", "the objective")
+    .option("--summary <text>", "where things stand")
+    .option("--project <name>", "the project")
+    .option("--branch <name>", "the branch")
+    .option("--completed <text>", "something that is done", repeated)
+    .option("--decision <text>", "something that was decided", repeated)
+    .option("--evidence <text>", "something that proves the work", repeated)
+    .option("--blocker <text>", 'something that the objective depends on; "none" removes them all', repeated)
+    .option("--resolve <key>", "remove a blocker or trigger; its key defaults to its text", repeated)
+    .option("--transfer <key>", "hand a blocker, new or known, to the owner in --to", repeated)
+    .option("--to <owner>", "who must accept the transfer")
+    .option("--next <text>", "the next steps, in order, in place of the old ones", repeated)
+    .option("--reopen-when <text>", "something that would reopen the thread", repeated)
+    .option("--memory <id>", "a memory that belongs with it", repeated)
+    .option("--tier <tier>", PRIVACY_TIERS.join(", "), oneOf(PRIVACY_TIERS))
+    .option("--dedupe-key <key>", "marks threads that are about the same thing")
+    .option("--clear <field>", "empty a field first, such as blockers or next-steps", someOf(FIELDS))
+    .addOption(agentOption(session.io))
+    .action(async (id, flags) => session.report(await set(session, id, flags)));
+}

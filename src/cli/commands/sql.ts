@@ -1,0 +1,58 @@
+import type { Command } from "commander";
+import { define } from "../define.js";
+import { count } from "../format.js";
+import type { Report, Session } from "../session.js";
+import { bold, joined, lines, text } from "../text.js";
+
+function jsonValue(_: string, value: unknown): unknown {
+  return typeof value === "bigint" ? String(value) : value;
+}
+
+function cellOf(value: unknown): string {
+  return typeof value === "string" ? value : value === null ? "" : JSON.stringify(value, jsonValue);
+}
+
+/** A second `id` becomes `id_2`, since an object holds a key once. */
+function distinct(columns: string[]): string[] {
+  const names = new Set<string>();
+  for (const column of columns) {
+    let name = column;
+    for (let suffix = 2; names.has(name); suffix++) name = `${column}_${suffix}`;
+    names.add(name);
+  }
+  return [...names];
+}
+
+async function query(session: Session, given: string, { expanded }: { expanded?: true }): Promise<Report> {
+  const statement = given === "-" ? new TextDecoder().decode(await session.io.readStdin()) : given;
+  const [{ queryReadOnly }, { table }] = await Promise.all([import("../read-only.js"), import("../table.js")]);
+  const result = await queryReadOnly(session, statement);
+  const columns = distinct(result.columns);
+  const objects = result.rows.map((row) => Object.fromEntries(columns.map((name, index) => [name, row[index]])));
+  const json = { columns, rows: JSON.parse(JSON.stringify(objects, jsonValue)) };
+  const aside = count(objects.length, "row");
+  if (session.isJson || columns.length === 0) return { json, text: text``, aside };
+  const cells = result.rows.map((row) => row.map(cellOf));
+  // Cut to fit, more columns than this would say nothing.
+  if (!expanded && columns.length * 10 <= session.width)
+    return { json, text: table(columns, cells, session.width, 0), aside };
+  const pad = Math.max(...columns.map(({ length }) => length));
+  const records = cells.map((row) =>
+    lines(...columns.map((name, index) => text`${bold(name.padEnd(pad))}  ${row[index]}`)),
+  );
+  return { json, text: joined(records, "\n\n"), aside };
+}
+
+export function addSqlCommand(program: Command, session: Session): void {
+  define(program, {
+    usage: "sql <query>",
+    summary: "run one read-only query on the views",
+    details: "The schema is on the search path. A query of - is read from standard input.",
+    examples: [
+      `sql "select thread_id, description from current_blockers where blocking"`,
+      `sql -x "table current_handoffs"`,
+    ],
+  })
+    .option("-x, --expanded", "print a line for each column, with no value cut")
+    .action(async (statement, flags) => session.report(await query(session, statement, flags)));
+}

@@ -1,0 +1,61 @@
+import type { Claim } from "../claims/claims.js";
+import { HandoffError, threadNotFound } from "../errors.js";
+import type { PrivacyTier } from "../handoffs/model.js";
+import { clearanceOf, threadIdOf } from "../input.js";
+import type { ClaimRow } from "../snapshots/store.js";
+import type { ThreadSummary } from "../threads/list.js";
+import type { Session } from "./session.js";
+
+/** Undefined for a thread above the clearance too. */
+export async function findThread(
+  session: Session,
+  id: string,
+  clearance?: PrivacyTier,
+): Promise<ThreadSummary | undefined> {
+  const { context } = await session.connect();
+  const [{ selectThreads }, { hasThreadId }] = await Promise.all([
+    import("../threads/list.js"),
+    import("../handoffs/store.js"),
+  ]);
+  const [found] = await selectThreads(context.db, hasThreadId(threadIdOf(id)), clearanceOf(clearance), 1);
+  return found?.summary;
+}
+
+export async function requireThread(session: Session, id: string, clearance?: PrivacyTier): Promise<ThreadSummary> {
+  const thread = await findThread(session, id, clearance);
+  if (!thread) throw threadNotFound(id);
+  return thread;
+}
+
+/** Runs a change that creates its thread if need be, and says so if it did: the id may have been mistyped. */
+export async function creating<T>(session: Session, id: string, change: () => Promise<T>): Promise<T> {
+  threadIdOf(id);
+  await session.connect({ mayCreate: true });
+  const isNew = (await findThread(session, id)) === undefined;
+  const result = await change();
+  if (isNew) session.note(`Started the thread ${id}`);
+  return result;
+}
+
+export async function claimOn(session: Session, id: string): Promise<ClaimRow | undefined> {
+  const { readLedger } = await import("../threads/edit.js");
+  return (await readLedger((await session.connect()).context.db, id))?.claim ?? undefined;
+}
+
+export async function ownClaim(session: Session, id: string, agent: string | undefined): Promise<Claim | undefined> {
+  const { findClaim } = await import("../claims/claims.js");
+  return agent === undefined ? undefined : findClaim((await session.connect()).context, id, agent);
+}
+
+export async function requireOwnClaim(session: Session, id: string, agent: string): Promise<Claim> {
+  const claim = await ownClaim(session, id, agent);
+  if (claim) return claim;
+  const { claimedBy, runState } = await requireThread(session, id);
+  const holder = `${runState === "running" ? "a run by " : ""}${JSON.stringify(claimedBy)}`;
+  throw new HandoffError(
+    "CLAIM_LOST",
+    `${JSON.stringify(agent)} has no claim on thread ${JSON.stringify(id)}. ` +
+      (claimedBy === null ? 'It is free: take it with "handoff claim".' : `It is held by ${holder}.`),
+    claimedBy === null ? {} : { holder: claimedBy },
+  );
+}

@@ -1,0 +1,85 @@
+import pg from "pg";
+import { failureOf } from "../db/failure.js";
+import { HandoffError, invalidInput } from "../errors.js";
+import { CONNECT_TIMEOUT_MS } from "./connect.js";
+import type { Session } from "./session.js";
+
+export interface Result {
+  columns: string[];
+  rows: unknown[][];
+}
+
+type Run = (text: string, params?: unknown[]) => Promise<{ fields: { name: string }[]; rows: unknown[] }>;
+
+/** A read-only transaction still allows the likes of `copy … to` a file, so only queries are let in. */
+const QUERY = /^(?:[\s(]|--[^\n\r]*[\n\r]|\/\*(?:(?!\/\*|\*\/).)*\*\/)*(select|with|values|table|explain|show)\b/is;
+const READ_ONLY = "25006";
+
+const { builtins } = pg.types;
+const asText = (value: string): string => value;
+/** Where the two drivers differ, or would lose something. */
+const PARSERS: Record<number, (value: string) => unknown> = {
+  [builtins.INT8]: (value) => (Number.isSafeInteger(Number(value)) ? Number(value) : value),
+  [builtins.FLOAT4]: (value) => (Number.isFinite(Number(value)) ? Number(value) : value),
+  [builtins.FLOAT8]: (value) => (Number.isFinite(Number(value)) ? Number(value) : value),
+  [builtins.TIMESTAMPTZ]: (value) => (Number.isNaN(Date.parse(value)) ? value : new Date(value).toISOString()),
+  [builtins.BYTEA]: asText,
+  [builtins.DATE]: asText,
+  [builtins.INTERVAL]: asText,
+  [builtins.TIMESTAMP]: asText,
+};
+
+/** The statement is the user's own, so unlike the library's errors these may quote it. */
+function errorFrom(error: unknown): HandoffError {
+  const { sqlState, isTransient } = failureOf(error);
+  const { message, hint } = error as { message: string; hint?: string };
+  const details = sqlState ? { sqlState } : {};
+  if (sqlState === READ_ONLY)
+    return new HandoffError("INVALID_INPUT", `"handoff sql" only reads: ${message}.`, details);
+  const isMistake = /^(0A|21|22|3F|42(?!501))/.test(sqlState ?? "");
+  const code = isMistake ? "INVALID_INPUT" : isTransient ? "DATABASE_UNAVAILABLE" : "DATABASE_ERROR";
+  return new HandoffError(code, `Postgres says: ${message}.${hint ? ` ${hint}` : ""}`, details);
+}
+
+/** It ends in a rollback, so not even a setting outlives it. */
+async function inReadOnlyTransaction(run: Run, schema: string, statement: string): Promise<Result> {
+  try {
+    await run("begin transaction read only");
+    await run("select set_config('search_path', quote_ident($1) || ', public', true)", [schema]);
+    const { fields, rows } = await run(statement);
+    return { columns: fields.map(({ name }) => name), rows: rows as unknown[][] };
+  } catch (error) {
+    throw errorFrom(error);
+  } finally {
+    await run("rollback").catch(() => {});
+  }
+}
+
+async function onServer(url: string, schema: string, statement: string): Promise<Result> {
+  const types = new pg.TypeOverrides();
+  for (const [type, parse] of Object.entries(PARSERS)) types.setTypeParser(Number(type), parse);
+  const client = new pg.Client({ connectionString: url, connectionTimeoutMillis: CONNECT_TIMEOUT_MS, types });
+  await client
+    .on("error", () => {})
+    .connect()
+    .catch((error: unknown) => Promise.reject(errorFrom(error)));
+  // The extended protocol takes one statement. The simple one would let `commit; delete …` through.
+  const run: Run = (text, values) =>
+    client.query({ text, values, rowMode: "array", queryMode: "extended" } as pg.QueryArrayConfig);
+  return inReadOnlyTransaction(run, schema, statement).finally(() => client.end());
+}
+
+/** Runs one query, with the schema on its search path. */
+export async function queryReadOnly(session: Session, statement: string): Promise<Result> {
+  if (!QUERY.test(statement)) {
+    throw invalidInput('"handoff sql" only reads. Start with select, with, values, table, explain or show.');
+  }
+  const { context, embedded } = await session.connect();
+  // Any request of the library's tells a schema that is not set up from a mistyped view.
+  await context.db.query({ sql: "select 1", params: [] });
+  const { place, schema } = session.target;
+  const database = embedded?.database;
+  if (!database) return onServer(place.url as string, schema, statement);
+  const run: Run = (text, params) => database.query(text, params, { rowMode: "array", parsers: PARSERS });
+  return inReadOnlyTransaction(run, schema, statement);
+}

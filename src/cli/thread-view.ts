@@ -1,0 +1,177 @@
+import { describeGaps } from "../handoffs/gaps.js";
+import type { Blocker, Condition, ReopenTrigger } from "../handoffs/model.js";
+import type { JournalEntry } from "../journal/model.js";
+import type { Receipt } from "../receipts/model.js";
+import type { ThreadSummary } from "../threads/list.js";
+import { byteSize, count, relativeTime, stateText } from "./format.js";
+import {
+  ansiOf,
+  bold,
+  dim,
+  green,
+  joined,
+  LINE_BREAK,
+  lines,
+  type Optional,
+  type Piece,
+  Text,
+  text,
+  yellow,
+} from "./text.js";
+
+export interface ThreadView extends ThreadSummary {
+  claim: { agent: string; expiresAt: Date; isLive: boolean } | null;
+  notes: JournalEntry[];
+  attempts: JournalEntry[];
+  receipts: Receipt[];
+}
+
+/** Stored text, which may span lines, and then remarks on it. */
+type Item = [body: string, ...remarks: Optional[]];
+
+const LABEL_WIDTH = 9;
+
+function wrap(line: string, width: number): string[] {
+  const rows: string[] = [];
+  for (const word of line.split(" ")) {
+    const last = rows.at(-1);
+    if (last !== undefined && last.length + word.length < width) rows[rows.length - 1] = `${last} ${word}`;
+    else rows.push(word);
+  }
+  return rows;
+}
+
+class Layout {
+  constructor(private readonly width: number) {}
+
+  /** Every line after the first is indented past the marker, so that stored text cannot pass for a heading or an item. */
+  hanging(marker: Piece, indent: number, [body, ...remarks]: Item): Text {
+    const rows = body.split(LINE_BREAK).flatMap((line) => wrap(line, this.width - indent));
+    return text`${marker}${joined([...rows, ...remarks], `\n${" ".repeat(indent)}`)}`;
+  }
+
+  field(label: string, value: string | Text | null | false): Optional {
+    const marker = dim(label.padEnd(LABEL_WIDTH));
+    if (!value) return undefined;
+    return value instanceof Text ? text`${marker}${value}` : this.hanging(marker, LABEL_WIDTH, [value]);
+  }
+
+  section(title: string, items: Item[], isNumbered = false): Optional {
+    const digits = String(items.length).length;
+    const rows = items.map((item, index) => {
+      const marker = isNumbered ? `  ${String(index + 1).padStart(digits)}. ` : "  - ";
+      return this.hanging(dim(marker), marker.length, item);
+    });
+    return items.length > 0 && lines("", bold(title), ...rows);
+  }
+}
+
+function remark(...parts: Optional[]): Optional {
+  const present = parts.filter((part) => ansiOf(part) !== "");
+  return (
+    present.length > 0 &&
+    joined(
+      present.map((part) => (part instanceof Text ? part : dim(part as Piece))),
+      ansiOf(dim(" · ")),
+    )
+  );
+}
+
+function keyRemark({ key, description }: ReopenTrigger): Optional {
+  return key !== description && `key ${key}`;
+}
+
+function conditionRemark(on: Condition | undefined): Optional {
+  if (!on) return undefined;
+  return "after" in on ? `after ${on.after}` : `on ${on.event}${on.where ? ` ${JSON.stringify(on.where)}` : ""}`;
+}
+
+function blockerItem(blocker: Blocker): Item {
+  if (blocker.locality !== "transferred") return [blocker.description, remark(keyRemark(blocker))];
+  const state = blocker.accepted ? green("accepted") : yellow("not accepted yet");
+  return [blocker.description, remark(`to ${blocker.owner}`, state, blocker.ref, keyRemark(blocker))];
+}
+
+function entryItem({ text: body, outcome, reason, agent, at, files }: JournalEntry): Item {
+  return [
+    reason ? `${body}\nWhy: ${reason}` : body,
+    remark(outcome && stateText(outcome), agent, relativeTime(at)),
+    ...files.map(({ name, size }) => remark(`file ${name} (${byteSize(size)})`)),
+  ];
+}
+
+/** One for each check: a current receipt if it has one, or else its newest. */
+export function bestReceipts(receipts: Receipt[]): Receipt[] {
+  const best = new Map<string, Receipt>();
+  for (const receipt of receipts) {
+    const chosen = best.get(receipt.name);
+    if (!chosen || (chosen.status !== "current" && receipt.status === "current")) best.set(receipt.name, receipt);
+  }
+  return [...best.values()];
+}
+
+function ownerOf({ claim, handoff }: ThreadView): string | false {
+  if (!claim) return handoff.privacyTier !== "public-safe" && "nobody";
+  const when = relativeTime(claim.expiresAt);
+  return claim.isLive
+    ? `${claim.agent} (the lease ends ${when})`
+    : `nobody (the lease of ${claim.agent} ended ${when})`;
+}
+
+export function threadText(view: ThreadView, width: number): Text {
+  const { threadId, handoff, runState, nextNodes } = view;
+  const layout = new Layout(Math.min(width, width === Number.POSITIVE_INFINITY ? width : 110));
+  const blockersOf = (locality: Blocker["locality"]) => handoff.blockers.filter((one) => one.locality === locality);
+  const due = nextNodes.length > 0 && `, with ${count(nextNodes.length, "node")} due: ${nextNodes.join(", ")}`;
+  const receiptIds = new Set(view.receipts.map(({ id }) => id));
+  const evidence = handoff.evidence.filter(({ receiptId }) => !receiptId || !receiptIds.has(receiptId));
+  return lines(
+    bold(threadId),
+    layout.field("Status", text`${stateText(view.status)}${dim(`, updated ${relativeTime(view.updatedAt)}`)}`),
+    layout.field("Owner", ownerOf(view)),
+    layout.field("Run", runState !== "idle" && text`${stateText(runState)}${due}`),
+    layout.field("Focus", handoff.focus),
+    layout.field("Summary", handoff.summary),
+    layout.field("Project", handoff.project),
+    layout.field("Branch", handoff.branch),
+    layout.field("Privacy", handoff.privacyTier),
+    layout.field("Dedupe", handoff.dedupeKey !== threadId && handoff.dedupeKey),
+    layout.section(
+      "Next steps",
+      handoff.nextSteps.map((step) => [step]),
+      true,
+    ),
+    layout.section("Blockers: thread-local", blockersOf("thread-local").map(blockerItem)),
+    layout.section("Blockers: transferred", blockersOf("transferred").map(blockerItem)),
+    layout.section(
+      "Reopen triggers",
+      handoff.reopenTriggers.map((one) => [one.description, remark(conditionRemark(one.on), keyRemark(one))]),
+    ),
+    layout.section("Progress notes", view.notes.map(entryItem), true),
+    layout.section("Attempts", view.attempts.map(entryItem)),
+    layout.section(
+      "Completed",
+      handoff.completed.map((item) => [item]),
+    ),
+    layout.section(
+      "Decisions",
+      handoff.decisions.map(({ decision, rationale }) => [rationale ? `${decision}\nWhy: ${rationale}` : decision]),
+    ),
+    layout.section(
+      "Evidence",
+      evidence.map(({ claim, ref, receiptId }) => [claim, remark(ref, receiptId && `receipt ${receiptId}`)]),
+    ),
+    layout.section(
+      "Receipts",
+      bestReceipts(view.receipts).map((one) => [
+        `${one.name}: ${one.result}`,
+        remark(stateText(one.status), one.issuer, relativeTime(one.issuedAt)),
+      ]),
+    ),
+    layout.section(
+      "Memories",
+      handoff.memoryIds.map((id) => [id]),
+    ),
+    view.gaps.length > 0 && lines("", dim(`The handoff has ${describeGaps(view.gaps)}.`)),
+  );
+}
