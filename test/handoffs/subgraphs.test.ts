@@ -10,6 +10,7 @@ import {
   failsOnce,
   gate,
   newThread,
+  resume,
   State,
   sends,
   snapshots,
@@ -26,7 +27,6 @@ beforeAll(async () => {
 });
 
 const now = (id: string) => current(db, other, id);
-const resume = (value: unknown = "yes") => new Command<unknown, never, never>({ resume: value });
 
 describe.each(DURABILITIES)("with durability %s", (durability) => {
   describe.each([undefined, true] as const)("a subgraph with checkpointer: %s", (memory) => {
@@ -124,6 +124,16 @@ describe.each(DURABILITIES)("with durability %s", (durability) => {
       .compile({ checkpointer: saver });
     await graph.invoke({ n: 1 }, config);
     expect(descriptions(await now(id))).toEqual(["a", "b", "Go?"]);
+  });
+
+  it("a subgraph that leaves by a command to its parent counts only for what the command carries", async () => {
+    const { id, config } = newThread(durability);
+    const leave = () => new Command({ graph: Command.PARENT, update: { handoff: { completed: ["carried"] } } });
+    const sub = stages([{ inner: sends({ blockers: ["scratch"] }) }, { leave }]);
+    const graph = stages([{ sub, ask: asks("Go?") }], saver);
+    await graph.invoke({}, config);
+    expect((await graph.getState(config)).values.handoff).toMatchObject({ completed: ["carried"], blockers: [] });
+    expect(await now(id)).toMatchObject({ completed: ["carried"], blockers: [{ description: "Go?" }] });
   });
 
   it("a subgraph's own `handoff` key is not read as a patch", async () => {

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { Annotation, type BaseCheckpointSaver, interrupt, START, StateGraph } from "@langchain/langgraph";
+import { Annotation, type BaseCheckpointSaver, Command, interrupt, START, StateGraph } from "@langchain/langgraph";
 import { type Handoff, type HandoffPatch, type HandoffSaver, handoffChannel } from "../../src/index.js";
 import type { TestDatabase } from "../support/database.js";
 
@@ -13,6 +13,10 @@ export type Step = Action | { invoke(...args: never[]): unknown };
 export function newThread(durability: Durability = "async") {
   const id = randomUUID();
   return { id, config: { configurable: { thread_id: id }, durability } };
+}
+
+export function resume(value: unknown = "yes") {
+  return new Command<unknown, never, never>({ resume: value });
 }
 
 export function sends(patch: HandoffPatch): Action {
