@@ -4,6 +4,7 @@ import { AsyncLocalStorageProviderSingleton } from "@langchain/core/singletons";
 import type { Context } from "../context.js";
 import { claimTokenIn } from "../snapshots/address.js";
 import type { ClaimRow } from "../snapshots/store.js";
+import { savedSoFar } from "./store.js";
 
 /** Long enough for any backlog of one run. Another run that keeps saving to the thread must not be waited out. */
 const MAX_AWAITED_SAVES = 1000;
@@ -33,13 +34,14 @@ export function agentOf(caller: Caller | undefined, claim: ClaimRow | null): str
  * once the one before it is done. This waits for the whole chain.
  */
 export async function awaitSavesBefore(context: Context, threadId: string, caller: Caller | undefined): Promise<void> {
-  if (!caller) return context.lanes.settled(threadId);
-  const stamp = () => context.lanes.peek(threadId, undefined)?.stored?.row.stamp;
+  await context.lanes.settled(threadId);
+  if (!caller) return;
+  let lastSeq: number | undefined;
   for (let saves = 0; saves < MAX_AWAITED_SAVES; saves++) {
     await nextTurn();
-    const before = stamp();
-    if (context.lanes.peek(threadId, undefined)?.stored?.ledger.headId === caller.checkpointId) return;
     await context.lanes.settled(threadId);
-    if (stamp() === before) return;
+    const { seq, isSaved } = await savedSoFar(context.db, threadId, caller.checkpointId);
+    if (isSaved || seq === lastSeq) return;
+    lastSeq = seq;
   }
 }

@@ -98,3 +98,12 @@ export async function insertEntry(session: Session, thread: number, row: EntryRo
   const [stored] = await selectEntries(session, sql`thread = ${thread} and id = ${added?.id}`);
   return (stored as StoredEntry).entry;
 }
+
+/** How many saves a thread has had, and whether a root snapshot is among them. */
+export async function savedSoFar(session: Session, threadId: string, checkpointId: string) {
+  const { threads, snapshots } = session.tables;
+  const [row] = await session.query<{ seq: number; isSaved: boolean }>(sql`
+    select seq, exists (select from ${snapshots} where thread = key and checkpoint_id = ${checkpointId} and ns_key = 0) as "isSaved"
+    from ${threads} where thread_id = ${threadId}`);
+  return row ?? { seq: 0, isSaved: false };
+}

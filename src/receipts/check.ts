@@ -10,9 +10,10 @@ import { screenRecord } from "../journal/tier.js";
 import { readThread } from "../snapshots/store.js";
 import { editThread, importIfAbsent, type ThreadEdit } from "../threads/edit.js";
 import { traced, traceIdOf } from "../tracing.js";
-import type { Check, CheckOutcome, CheckRecord, Subject } from "./model.js";
+import { type Check, type CheckOutcome, type CheckRecord, isStateSubject, type Subject } from "./model.js";
 import { type Reading, readSubject } from "./reading.js";
 import { receiptOf } from "./rules.js";
+import { listReceipts } from "./status.js";
 import { insertRecord } from "./store.js";
 
 export interface CheckRequest {
@@ -88,51 +89,48 @@ function record(
   });
 }
 
+async function conclude(
+  edit: ThreadEdit,
+  reading: Reading,
+  finished: Result & Pick<CheckRecord, "name" | "traceId"> & { isChanged: boolean },
+): Promise<CheckOutcome> {
+  const { name, traceId, isChanged, passed, result, ...thrown } = finished;
+  const stored = isChanged ? undefined : await record(edit, reading, { name, passed, result, traceId });
+  if (stored?.passed) return { passed: true, receipt: receiptOf(stored, "current", "private") };
+  const reason = isChanged ? CHANGED : result === "failed" ? null : result;
+  const { agent } = edit.draft;
+  await appendEntry(edit, { type: "attempt", outcome: "failed", text: `Check ${name}`, reason, agent, files: [] });
+  return { passed: false, reason: isChanged ? "changed" : "failed", result, ...thrown };
+}
+
+function deletedDuringCheck(threadId: string): HandoffError {
+  const message = `Thread ${JSON.stringify(threadId)} was deleted during the check, so nothing was recorded.`;
+  return new HandoffError("THREAD_DELETED", message);
+}
+
 export function runCheck(context: Context, request: CheckRequest): Promise<CheckOutcome> {
   const { threadId, name, subject, cwd } = request;
   const kind = subject === "state" ? subject : (Object.keys(subject)[0] as string);
-  const attributes = { "gen_ai.conversation.id": threadId, "handoff.check.subject": kind };
+  const attributes = { "gen_ai.conversation.id": threadId, "handoff.subject": kind };
   return traced("handoff.check", attributes, async (span) => {
     const caller = callerIn(threadId);
     await awaitSavesBefore(context, threadId, caller);
     await importIfAbsent(context, threadId);
     const { thread } = await readThread(context.db, threadId, { targets: [] });
     const reading = await readSubject(context, threadId, subject, { cwd, caller });
-    span.setAttributes({ "handoff.size": reading.size, "handoff.check.parts": reading.parts });
-    const { passed, result, ...thrown } = await run(request.check, reading.config);
-    const isChanged = passed && !(await reading.isUnchanged());
-    const isIssued = passed && !isChanged;
-
-    const outcome = await editThread(
-      context,
-      threadId,
-      { create: isIssued ? "snapshot" : "thread" },
-      async (edit): Promise<CheckOutcome> => {
-        if (thread && thread.key !== edit.key) {
-          throw new HandoffError(
-            "THREAD_DELETED",
-            `Thread ${JSON.stringify(threadId)} was deleted during the check, so nothing was recorded.`,
-          );
-        }
-        const agent = request.issuer ?? agentOf(caller, edit.claim);
-        edit.draft.agent = agent;
-        const stored = isChanged
-          ? undefined
-          : await record(edit, reading, { name, passed, result, traceId: traceIdOf(span) ?? null });
-        if (stored && isIssued) return { passed: true, receipt: receiptOf(stored, "current", "private") };
-        const reason = isChanged ? CHANGED : result === "failed" ? null : result;
-        await appendEntry(edit, {
-          type: "attempt",
-          outcome: "failed",
-          text: `Check ${name}`,
-          reason,
-          agent,
-          files: [],
-        });
-        return { passed: false, reason: isChanged ? "changed" : "failed", result, ...thrown };
-      },
-    );
-    span.setAttribute("handoff.check.outcome", outcome.passed ? "passed" : outcome.reason);
-    return outcome;
+    span.setAttributes({ "handoff.size": reading.size, "handoff.parts": reading.parts });
+    const ran = await run(request.check, reading.config);
+    const isChanged = ran.passed && !(await reading.isUnchanged());
+    const create = ran.passed && !isChanged ? "snapshot" : "thread";
+    const outcome = await editThread(context, threadId, { create }, (edit) => {
+      if (thread && thread.key !== edit.key) throw deletedDuringCheck(threadId);
+      edit.draft.agent = request.issuer ?? agentOf(caller, edit.claim);
+      return conclude(edit, reading, { name, traceId: traceIdOf(span) ?? null, isChanged, ...ran });
+    });
+    span.setAttribute("handoff.outcome", outcome.passed ? "passed" : outcome.reason);
+    if (!outcome.passed || !caller || !isStateSubject(subject)) return outcome;
+    // The tasks beside a node may already have moved the state on from the snapshot that it checked.
+    const receipts = await listReceipts(context, threadId, { clearance: "private", names: [name] });
+    return { passed: true, receipt: receipts.find(({ id }) => id === outcome.receipt.id) ?? outcome.receipt };
   });
 }

@@ -1,4 +1,5 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
+import { NULL_TASK_ID } from "../claims/position.js";
 import type { Context } from "../context.js";
 import { invalidInput, threadNotFound } from "../errors.js";
 import type { Caller } from "../journal/caller.js";
@@ -43,8 +44,8 @@ async function readStateSubject(context: Context, threadId: string, subject: Sta
   }
   const digest = digestOfState(state, subject);
   const { checkpointId } = state;
-  // Given a checkpoint's id, `getState` leaves its pending writes out.
-  const isSnapshot = checkpointId !== null && pendingOn(state, subject).length === 0;
+  // Given a checkpoint's id, `getState` leaves out what its tasks wrote.
+  const isSnapshot = checkpointId !== null && pendingOn(state, subject).every(([taskId]) => taskId === NULL_TASK_ID);
   return {
     subject,
     directory: null,

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { NULL_TASK_ID } from "../claims/position.js";
 import { fingerprint } from "../codec/digest.js";
 import type { DataKey } from "../codec/keys.js";
 import type { Context } from "../context.js";
@@ -34,8 +35,8 @@ export interface State {
 }
 
 /**
- * The head with its pending writes, or the snapshot `checkpointId` alone. Undefined if there is no such thread, or no
- * such snapshot.
+ * What `getState` shows: the head with its pending writes, or the snapshot `checkpointId` with only those that a
+ * `Command` sent from outside. Undefined if there is no such thread, or no such snapshot.
  */
 export function readState(
   context: Context,
@@ -44,7 +45,7 @@ export function readState(
   checkpointId: string | null = null,
 ): Promise<State | undefined> {
   const read = async (memory: ThreadMemory): Promise<State | undefined> => {
-    const target = { nsKey: 0, id: checkpointId, withBody: true, withWrites: checkpointId === null };
+    const target = { nsKey: 0, id: checkpointId, withBody: true, withWrites: true };
     const fetched = await fetchSnapshots(context, memory, [target], session);
     const [snapshot, { dataKey }] = [fetched?.snapshots[0], memory];
     if (!fetched || (!snapshot && checkpointId !== null)) return undefined;
@@ -58,7 +59,8 @@ export function readState(
       };
     }
     const { id, body, isStub } = snapshot;
-    const writes = storedWritesOf(fetched, 0, id).filter(([, channel]) => {
+    const writes = storedWritesOf(fetched, 0, id).filter(([taskId, channel]) => {
+      if (checkpointId !== null && taskId !== NULL_TASK_ID) return false;
       return channel !== body.handoffChannel && !isRoutingChannel(channel) && !TASK_RECORDS.has(channel);
     });
     return { checkpointId: id, body, writes, dataKey, isEmpty: isStub };

@@ -7,7 +7,7 @@ import { ThreadMemory } from "../snapshots/memory.js";
 import { type BranchRow, readBranch } from "./branch.js";
 import { type CheckRecord, isStateSubject, type StateSubject } from "./model.js";
 import { isWithin, statusesOf } from "./rules.js";
-import { digestsIn } from "./state.js";
+import { digestsIn, readState } from "./state.js";
 import { readRecords } from "./store.js";
 
 /** The whole state's digest is a column. A check on channels needs each snapshot's body, so its pages are smaller. */
@@ -24,8 +24,16 @@ async function* pagesOfBranch(session: Session, threadId: string, size: number):
   }
 }
 
-/** The snapshots of the head's branch, newest first, each with the names of the checks that hold there. */
-async function* checksAlongBranch(context: Context, session: Session, threadId: string, records: CheckRecord[]) {
+function holdingOf(records: CheckRecord[], digestOf: ReturnType<typeof digestsIn>): CheckRecord[] {
+  const statuses = statusesOf(records, (record) => digestOf(record, record.subject as StateSubject));
+  return [...statuses].flatMap(([record, status]) => (status === "current" ? [record] : []));
+}
+
+/**
+ * The snapshots of the head's branch, newest first, each with the receipts that may hold there. A resume's update is
+ * not in a snapshot's digest, so `confirm` has the last word.
+ */
+async function* candidatesOnBranch(context: Context, session: Session, threadId: string, records: CheckRecord[]) {
   const needsBodies = records.some(({ subject }) => subject !== "state");
   const memory = new ThreadMemory(threadId);
   for await (const page of pagesOfBranch(session, threadId, needsBodies ? PAGE.bodies : PAGE.digests)) {
@@ -34,11 +42,15 @@ async function* checksAlongBranch(context: Context, session: Session, threadId: 
     for (const { id, digest } of page) {
       const body = fetched?.snapshots.find((snapshot) => snapshot.id === id)?.body;
       if (needsBodies && !body) continue;
-      const digestOf = body && digestsIn({ body, writes: [], dataKey: memory.dataKey });
-      const statuses = statusesOf(records, (record) =>
-        digestOf ? digestOf(record, record.subject as StateSubject) : digest,
+      const holding = holdingOf(
+        records,
+        body ? digestsIn({ body, writes: [], dataKey: memory.dataKey }) : () => digest,
       );
-      yield { id, holding: [...statuses].flatMap(([record, status]) => (status === "current" ? [record] : [])) };
+      const confirm = async (): Promise<CheckRecord[]> => {
+        const state = await readState(context, session, threadId, id);
+        return state ? holdingOf(records, digestsIn(state)) : [];
+      };
+      yield { id, likely: [...holding, ...records.filter((one) => one.passed && one.checkpointId === id)], confirm };
     }
     if (fetched) memory.items.retain(fetched.snapshots.at(-1)?.refs ?? []);
   }
@@ -61,33 +73,42 @@ export async function lastVerifiedId(
   await context.lanes.settled(threadId);
   const records = await stateRecords(context.db, threadId, names);
   if (!hasAll(records)) return undefined;
-  for await (const { id, holding } of checksAlongBranch(context, context.db, threadId, records)) {
-    if (hasAll(holding)) return id;
+  for await (const { id, likely, confirm } of candidatesOnBranch(context, context.db, threadId, records)) {
+    if (hasAll(likely) && hasAll(await confirm())) return id;
   }
   return undefined;
 }
 
+function unlessUnreadable(error: unknown): undefined {
+  if (!hasCode(error, "WRONG_KEY", "CORRUPT_DATA")) throw error;
+}
+
 /**
- * The root snapshots that `lastVerified` gives for some set of names, which pruning must keep. If the state cannot be
- * read to tell, that is the whole branch.
+ * The root snapshots that `lastVerified` gives for some set of names, which pruning must keep. Where the state cannot
+ * be read to tell, it gives all that might be.
  */
 export async function verifiedSnapshotIds(context: Context, session: Session, threadId: string): Promise<string[]> {
   const records = await stateRecords(session, threadId);
-  const nameCount = new Set(records.filter(({ passed }) => passed).map(({ name }) => name)).size;
-  if (nameCount === 0) return [];
-  const kept = new Map<string, Set<string>>();
+  const passes = records.filter(({ passed }) => passed);
+  const [ids, kept]: [string[], CheckRecord[][]] = [[], []];
+  const isCovered = (holding: CheckRecord[]): boolean => {
+    return [[], ...kept].some((newer) => holding.every(({ name }) => newer.some((one) => one.name === name)));
+  };
+  if (passes.length === 0) return [];
   try {
-    for await (const { id, holding } of checksAlongBranch(context, session, threadId, records)) {
-      const names = new Set(holding.map(({ name }) => name));
-      const isCovered = [...kept.values()].some((newer) => [...names].every((name) => newer.has(name)));
-      if (names.size > 0 && !isCovered) kept.set(id, names);
-      if (names.size === nameCount) break;
+    for await (const { id, likely, confirm } of candidatesOnBranch(context, session, threadId, records)) {
+      if (isCovered(likely)) continue;
+      const holding = await confirm().catch(unlessUnreadable);
+      if (holding && isCovered(holding)) continue;
+      ids.push(id);
+      if (holding) kept.push(holding);
+      if (isCovered(passes)) break;
     }
-    return [...kept.keys()];
-  } catch (error) {
-    if (!hasCode(error, "WRONG_KEY", "CORRUPT_DATA")) throw error;
-    const ids: string[] = [];
-    for await (const page of pagesOfBranch(session, threadId, PAGE.digests)) ids.push(...page.map(({ id }) => id));
     return ids;
+  } catch (error) {
+    unlessUnreadable(error);
+    const branch: string[] = [];
+    for await (const page of pagesOfBranch(session, threadId, PAGE.digests)) branch.push(...page.map(({ id }) => id));
+    return branch;
   }
 }

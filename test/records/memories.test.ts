@@ -1,0 +1,137 @@
+import fc from "fast-check";
+import { type Context, contextOf } from "../../src/context.js";
+import { build, type Statement } from "../../src/db/statement.js";
+import type { NewMemory } from "../../src/index.js";
+import { testDatabase } from "../support/database.js";
+
+const fact = (text: string, more: Partial<NewMemory> = {}): NewMemory => ({ type: "insight", text, ...more });
+const texts = (memories: { text: string }[]) => memories.map(({ text }) => text);
+
+it("updates one memory when a key is stored again, within its project", async () => {
+  const { memories } = (await testDatabase()).saver();
+  const [first] = await memories.store([fact("The pool holds 10", { project: "api", dedupeKey: "pool" })]);
+  const [second, other] = await memories.store([
+    { type: "decision", text: "The pool holds 20", project: "api", dedupeKey: "pool" },
+    fact("The pool holds 5", { project: "web", dedupeKey: "pool" }),
+  ]);
+  expect(second).toMatchObject({
+    id: first?.id,
+    type: "decision",
+    createdAt: first?.createdAt,
+    privacyTier: "private",
+  });
+  expect(other?.id).not.toBe(first?.id);
+  expect(await memories.search("pool", { project: "api" })).toEqual([second]);
+  expect(await memories.search("pool", { type: "insight" })).toEqual([other]);
+});
+
+it("keeps one memory for a key repeated in a batch or by racing writers, and for a repeated fact", async () => {
+  const db = await testDatabase();
+  const batch = [
+    fact("old retry rule", { dedupeKey: "a" }),
+    fact("retry twice"),
+    fact("new retry rule", { dedupeKey: "a" }),
+  ];
+  const stored = await Promise.all(Array.from({ length: 6 }, () => db.saver().memories.store(batch)));
+  expect(new Set(stored.flat().map(({ id }) => id)).size).toBe(2);
+  expect(texts(await db.saver().memories.search("retry")).sort()).toEqual(["new retry rule", "retry twice"]);
+});
+
+it("ranks by the words shared with the query, stemmed, and finds the parts of a path", async () => {
+  const { memories } = (await testDatabase()).saver();
+  await memories.store([
+    fact("Lunch is at noon"),
+    fact("Orders, orders, orders"),
+    fact("The migration of orders locks the table for as long as the backfill runs, which is hours"),
+    fact("Timeouts are set in src/db/pool.ts, under <limits>"),
+  ]);
+  expect(texts(await memories.search("migrating the order tables"))).toEqual([
+    expect.stringContaining("The migration"),
+    "Orders, orders, orders",
+  ]);
+  for (const query of ["pool", "src/db/pool.ts", "limits"]) expect(await memories.search(query)).toHaveLength(1);
+  expect(await memories.search("orders", { limit: 1 })).toHaveLength(1);
+});
+
+it("takes any text as a query, and none of it as syntax", async () => {
+  const { memories } = (await testDatabase()).saver();
+  await memories.store([fact("needle")]);
+  const many = Array.from({ length: 50_000 }, (_, index) => `word${index}`).join(" ");
+  const awkward = [
+    "",
+    "the",
+    "'",
+    "\\",
+    "a & | !(",
+    ":*",
+    "<->",
+    "\0",
+    "\ud83d",
+    "x".repeat(5000),
+    "'; drop table x; --",
+    many,
+  ];
+  for (const query of [...awkward, ...fc.sample(fc.string({ unit: "binary" }), { seed: 6, numRuns: 30 })]) {
+    expect(await memories.search(query)).toEqual([]);
+  }
+  for (const query of ["-needle", "!needle", "needle & hay", `needle ${many}`, '"needle']) {
+    expect(texts(await memories.search(query))).toEqual(["needle"]);
+  }
+});
+
+it("searches on an index", async () => {
+  const db = await testDatabase();
+  const saver = db.saver();
+  await saver.memories.store(Array.from({ length: 1000 }, (_, n) => fact(`fact${n} ${"padding ".repeat(100)}`)));
+  await db.query("analyze $schema.handoff_memories");
+  const spy = vi.spyOn((contextOf(saver) as Context).db, "query");
+  expect(await saver.memories.search("fact7")).toHaveLength(1);
+  const { sql: text, params } = build(spy.mock.lastCall?.[0] as Statement);
+  expect(JSON.stringify(await db.query(`explain ${text}`, params))).toContain("handoff_memories_by_words");
+});
+
+it("gates search, get and delete by clearance, and screens what would be public", async () => {
+  const db = await testDatabase();
+  const { memories } = db.saver();
+  const stored = await memories.store([
+    fact("deploy on Fridays", { privacyTier: "public-safe" }),
+    fact("deploy from /home/ada/app", { privacyTier: "public-safe" }),
+    fact("deploy with postgres://app:hunter2@db/app", { privacyTier: "public-safe" }),
+  ]);
+  const ids = stored.map(({ id }) => id);
+  expect(stored.map(({ privacyTier }) => privacyTier)).toEqual(["public-safe", "internal-operational", "private"]);
+  expect(db.warnings.map(({ code }) => code)).toEqual(["PRIVACY_RAISED", "PRIVACY_RAISED"]);
+  expect(JSON.stringify(db.warnings)).not.toMatch(/hunter2|ada/);
+  expect(texts(await memories.search("deploy", { clearance: "public-safe" }))).toEqual(["deploy on Fridays"]);
+  expect(await memories.get(["no id", ...ids], { clearance: "internal-operational" })).toEqual(stored.slice(0, 2));
+  expect(await memories.delete(ids, { clearance: "public-safe" })).toBe(1);
+  expect(await memories.delete([...ids, "no id"])).toBe(2);
+  expect(await memories.search("deploy")).toEqual([]);
+});
+
+it("lowers a memory's tier only when told to", async () => {
+  const { memories } = (await testDatabase()).saver({ defaultPrivacyTier: "public-safe" });
+  const tierAfter = async (more: Partial<NewMemory>) =>
+    (await memories.store([fact("x", { dedupeKey: "k", ...more })]))[0]?.privacyTier;
+  expect(await tierAfter({ privacyTier: "private" })).toBe("private");
+  expect(await tierAfter({})).toBe("private");
+  expect(await tierAfter({ privacyTier: "public-safe" })).toBe("public-safe");
+});
+
+it("refuses a bad batch whole, and a misspelt option", async () => {
+  const { memories } = (await testDatabase()).saver();
+  const bad = [
+    { type: "hunch", text: "x" },
+    { type: "insight", text: " " },
+    { type: "insight", text: "x", tier: "private" },
+    null,
+  ];
+  for (const memory of bad) {
+    await expect(memories.store([fact("kept out"), memory as never])).rejects.toMatchObject({ code: "INVALID_INPUT" });
+  }
+  await expect(memories.store([fact("x".repeat(20_001))])).rejects.toMatchObject({ code: "LIMIT_EXCEEDED" });
+  await expect(memories.search("x", { clerance: "public-safe" } as never)).rejects.toMatchObject({
+    code: "INVALID_INPUT",
+  });
+  expect(await memories.search("kept")).toEqual([]);
+});
