@@ -1,5 +1,5 @@
 import type { CheckpointTuple } from "@langchain/langgraph-checkpoint";
-import { HandoffError, threadDeleted } from "../errors.js";
+import { HandoffError, hasCode, threadDeleted } from "../errors.js";
 import { runStateOf } from "../handoffs/progress.js";
 import { readLedger } from "../threads/edit.js";
 import { recordFailure, traced } from "../tracing.js";
@@ -103,7 +103,7 @@ async function resume(setup: RunnerSetup, takeover: Takeover, held: HeldRun): Pr
   try {
     await tracedRun(setup, threadId, () => held.execute(compiled, config, run.begun, call));
   } catch (error) {
-    return { threadId, outcome: held.isLeftToRecover ? "crashed" : "failed", error };
+    return { threadId, outcome: held.isLeftToRecover || hasCode(error, "CLAIM_LOST") ? "crashed" : "failed", error };
   }
   const ledger = (await readLedger(context.db, threadId))?.ledger;
   if (!ledger) throw threadDeleted(threadId);

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isCommand } from "@langchain/langgraph";
 import { frame } from "../codec/frame.js";
-import { HandoffError, invalidInput, threadBusy } from "../errors.js";
+import { HandoffError, hasCode, invalidInput, threadBusy } from "../errors.js";
 import type { Json } from "../handoffs/model.js";
 import { addressOf, claimTokenIn } from "../snapshots/address.js";
 import { threadMetadataOf } from "../snapshots/saves.js";
@@ -35,7 +35,21 @@ export interface RunRequest {
 
 type Attempt = { started: RunClaim } | { crashed: Takeover } | { busy: ClaimRow };
 
-export function requestOf({ context, compiled }: RunnerSetup, input: unknown, given: RunConfig = {}): RunRequest {
+/** A node's own config would make the run a subgraph of that node, where no recovery could find it. */
+function asRoot(config: RunConfig): RunConfig {
+  if (config?.configurable?.__pregel_read === undefined) return config;
+  const without = (pattern: RegExp, record: object = {}) => {
+    return Object.fromEntries(Object.entries(record).filter(([key]) => !pattern.test(key)));
+  };
+  return {
+    ...without(/^(control|writer|executionInfo)$/, config),
+    configurable: without(/^(__pregel_|checkpoint_)/, config.configurable),
+    metadata: without(/^(__pregel_|checkpoint_|langgraph_|thread_id$)/, config.metadata),
+  };
+}
+
+export function requestOf({ context, compiled }: RunnerSetup, input: unknown, config: RunConfig = {}): RunRequest {
+  const given = asRoot(config);
   const { threadId } = addressOf(given);
   if (claimTokenIn(given, threadId) !== null) {
     throw invalidInput("A runner claims the thread itself. Pass a claim's config to the graph, or release it first.");
@@ -138,7 +152,8 @@ export async function startRun(setup: RunnerSetup, request: RunRequest, signal: 
     }
     // The crashed run is not this caller's to abort.
     const recovery = await untilAborted(active.track(recoverRun(setup, result.crashed)), signal);
-    if (recovery.outcome === "crashed") throw recovery.error;
+    const isOthersNow = hasCode(recovery.error, "CLAIM_LOST", "THREAD_DELETED");
+    if (recovery.outcome === "crashed" && !isOthersNow) throw recovery.error;
     if (recovery.hasNewStop && request.isApproval) throw answersUnseenStop(threadId);
   }
 }

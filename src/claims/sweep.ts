@@ -8,6 +8,8 @@ const PAGE = 100;
 /** Finds a runner's crashed threads and recovers them, a bounded number at a time. */
 export class Sweep {
   readonly #running = new Map<string, Promise<void>>();
+  /** Threads that could not even be claimed. Each gets one warning, however often it is tried. */
+  readonly #warnedOf = new Set<string>();
   #onFreeSlot: (() => void) | undefined;
 
   constructor(
@@ -38,11 +40,13 @@ export class Sweep {
   async #recover(threadId: string): Promise<void> {
     try {
       const takeover = await tryTakeOver(this.setup, threadId);
+      this.#warnedOf.delete(threadId);
       if (!takeover) return;
       const { hasNewStop, ...recovery } = await recoverRun(this.setup, takeover);
       this.report(recovery);
     } catch (error) {
-      warnOfFailure(this.setup, error, threadId);
+      if (!this.#warnedOf.has(threadId)) warnOfFailure(this.setup, error, threadId);
+      this.#warnedOf.add(threadId);
       this.report({ threadId, outcome: "crashed", error });
     } finally {
       this.#running.delete(threadId);

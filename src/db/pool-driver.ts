@@ -19,6 +19,13 @@ function silence(): DatabaseFailure {
   return new DatabaseFailure("the connection went silent", "ETIMEDOUT", true);
 }
 
+/** A polite goodbye on a silent connection would never be answered, and would keep the process alive. */
+function discard(client: pg.PoolClient): void {
+  client.on("error", ignoreError);
+  socketOf(client)?.destroy();
+  client.release(true);
+}
+
 /** Undefined with pg-native. */
 function socketOf(client: pg.PoolClient): Socket | undefined {
   return client.connection?.stream as Socket | undefined;
@@ -44,13 +51,14 @@ type Taker = (error: Error | undefined, client: pg.PoolClient | undefined) => vo
 
 /** A checked-out client. Once it has failed in a way that leaves it in doubt, it does not go back to the pool. */
 class Lease implements Connection {
+  hasTimedOut = false;
   #isBroken = false;
   readonly #onError = (): void => {
     this.#isBroken = true;
   };
 
   constructor(
-    private readonly client: pg.PoolClient,
+    readonly client: pg.PoolClient,
     private readonly silenceMs: number,
   ) {
     client.on("error", this.#onError);
@@ -64,6 +72,7 @@ class Lease implements Connection {
       const failure = failureOf(error, this.#isBroken);
       const isContention = /^(40|55)/.test(failure.sqlState ?? "");
       if (failure.isTransient && !isContention) this.#isBroken = true;
+      if (failure.sqlState === "ETIMEDOUT") this.hasTimedOut = true;
       throw failure;
     }
   }
@@ -74,17 +83,18 @@ class Lease implements Connection {
 
   /** Gives a sound client to `next`, if there is one, rather than to the pool. */
   release(next: Taker | undefined): void {
-    if (this.#isBroken) {
-      // A polite goodbye on a silent connection would never be answered, and would keep the process alive.
-      socketOf(this.client)?.destroy();
-    } else this.client.off("error", this.#onError);
-    if (next && !this.#isBroken) next(undefined, this.client);
-    else this.client.release(this.#isBroken);
+    this.client.off("error", this.#onError);
+    if (this.#isBroken) discard(this.client);
+    else if (next) next(undefined, this.client);
+    else this.client.release();
   }
 }
 
 export class PoolDriver implements Driver {
   readonly #urgent = new Set<Taker>();
+  #timeouts = 0;
+  /** For each client, the count of timeouts when it was last known to work. */
+  readonly #workedAt = new WeakMap<pg.PoolClient, number>();
 
   constructor(
     private readonly pool: pg.Pool,
@@ -127,6 +137,8 @@ export class PoolDriver implements Driver {
   }
 
   #checkIn(lease: Lease): void {
+    if (lease.hasTimedOut) this.#timeouts++;
+    this.#workedAt.set(lease.client, this.#timeouts);
     lease.release(this.#urgent.values().next().value);
   }
 
@@ -146,11 +158,20 @@ export class PoolDriver implements Driver {
         isSettled = true;
       };
       if (isUrgent) this.#urgent.add(onClient);
-      try {
-        this.pool.connect(onClient);
-      } catch (error) {
-        onClient(error as Error, undefined);
-      }
+      this.#connect(onClient);
     });
+  }
+
+  /** What silenced one connection may have silenced the idle ones, and finding out would cost a timeout for each. */
+  #connect(take: Taker): void {
+    try {
+      this.pool.connect((error, client) => {
+        if (!client || (this.#workedAt.get(client) ?? this.#timeouts) === this.#timeouts) return take(error, client);
+        discard(client);
+        this.#connect(take);
+      });
+    } catch (error) {
+      take(error as Error, undefined);
+    }
   }
 }

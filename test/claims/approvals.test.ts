@@ -1,4 +1,7 @@
+import { AIMessage } from "@langchain/core/messages";
 import { Command, entrypoint, interrupt, START, StateGraph, task } from "@langchain/langgraph";
+import { createAgent, createMiddleware, FakeToolCallingModel, humanInTheLoopMiddleware, tool } from "langchain";
+import { z } from "zod";
 import type { HandoffSaver, Recovery } from "../../src/index.js";
 import { type TestDatabase, testDatabase } from "../support/database.js";
 import { chain, crashAt, gate, on, pass, State, stallAfterSaves, threadRow } from "./support.js";
@@ -129,6 +132,23 @@ describe("an answer", () => {
       return new Command({ resume: { [__interrupt__[0].id]: "yes" } });
     });
     expectAll(trials, "interrupted", ["first: yes"]);
+  });
+
+  it("lets an agent make the tool call that was approved, and not its next one", async () => {
+    const build: Build = (checkpointer, did) => {
+      const pay = tool(({ to }) => `${did(to)}`, { name: "pay", schema: z.object({ to: z.string() }) });
+      const toolCalls = ["ada", "bob"].map((to) => [{ id: to, name: "pay", args: { to } }]);
+      const model = new FakeToolCallingModel();
+      const scripted = createMiddleware({
+        name: "script",
+        wrapModelCall: ({ messages }) =>
+          new AIMessage({ content: "", tool_calls: toolCalls[messages.length > 0 ? 1 : 0] }),
+      });
+      const middleware = [humanInTheLoopMiddleware({ interruptOn: { pay: true } }), scripted];
+      return createAgent({ model, tools: [pay], middleware, checkpointer });
+    };
+    const approval = new Command({ resume: { decisions: [{ type: "approve" }] } });
+    expectAll(await crashEverywhere(build, (start) => start().then(() => approval)), "interrupted", ["ada"]);
   });
 
   it("that a client sends again after the crash is refused, rather than given to the next question", async () => {

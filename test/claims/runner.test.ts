@@ -158,12 +158,17 @@ it("is the root of its own thread when another graph's node calls it, and keeps 
   const saver = (await testDatabase()).saver();
   const inner = chain({ inner: pass }).compile({ checkpointer: saver });
   const runner = saver.runner(inner, { name: "inner" });
-  const outer = chain({ outer: async () => void (await runner.invoke({}, on("child"))) });
+  const outer = chain({
+    async outer(_, config) {
+      await runner.invoke({}, on("child"));
+      await runner.invoke({}, { ...config, configurable: { ...config.configurable, thread_id: "child" } });
+    },
+  });
   const started: unknown[] = [];
   const callbacks = [{ awaitHandlers: true, handleChainStart: (...args: unknown[]) => void started.push(args[7]) }];
   await saver.runner(outer.compile({ checkpointer: saver }), { name: "outer" }).invoke({}, { ...on("t"), callbacks });
-  expect((await inner.getState(on("child"))).values.log).toEqual(["inner"]);
-  expect(started.filter((name) => name === "inner" || name === "outer")).toEqual(["outer", "inner"]);
+  expect((await inner.getState(on("child"))).values.log).toEqual(["inner", "inner"]);
+  expect(started.filter((name) => name === "inner" || name === "outer")).toEqual(["outer", "inner", "inner"]);
 });
 
 it("refuses what it cannot run, before it claims anything", async () => {

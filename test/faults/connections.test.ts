@@ -44,6 +44,17 @@ describeOnServer("connection faults", () => {
     expect(await historyOf(db, "t")).toEqual(await historyOf(db, "undisturbed"));
   });
 
+  it("a pool full of silent connections costs one timeout, and does not hold up end()", async () => {
+    const { proxy, saver, graph } = await behindProxy({ retryForMs: 4000 });
+    const fillPool = () => Promise.all(Array.from({ length: 8 }, () => saver.threads.list()));
+    await fillPool();
+    proxy.silenceAll();
+    expect((await graph.invoke({}, on("t"))).log).toEqual(["a", "b"]);
+    await fillPool();
+    proxy.silenceAll();
+    await saver.end();
+  });
+
   it.each<Fault>(["cut request", "cut reply"])("a %s at any save leaves no gap and no duplicate", async (fault) => {
     const { db, proxy, graph } = await behindProxy();
     await graph.invoke({}, { ...on("undisturbed"), durability: "sync" });

@@ -59,8 +59,8 @@ describeOnServer("PgBouncer in transaction mode", () => {
 
   it.runIf(pgbouncerBinary)("fails at once on a wrong password or database name", async () => {
     const url = await startPgBouncer((await testDatabase({ setup: false })).url as string);
-    for (const wrong of [{ password: "wrong" }, { pathname: "/absent" }]) {
-      const saver = HandoffSaver.fromConnString(Object.assign(new URL(url), wrong).href, { retryForMs: 3_600_000 });
+    for (const wrong of [url.replace(":app@", ":wrong@"), url.replace(/app$/, "absent")]) {
+      const saver = HandoffSaver.fromConnString(wrong, { retryForMs: 3_600_000 });
       await expect(saver.setup()).rejects.toMatchObject({ code: "DATABASE_ERROR" });
       await saver.end();
     }

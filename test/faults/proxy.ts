@@ -14,6 +14,8 @@ export interface DatabaseProxy {
   /** While true, each new connection is closed at once. */
   isDown: boolean;
   cutAll(): void;
+  /** The connections that are open now pass nothing more, not even a goodbye. New ones work. */
+  silenceAll(): void;
 }
 
 /** A loopback proxy to the tests' server, closed when the test ends. */
@@ -56,6 +58,9 @@ export async function startProxy(serverUrl: string): Promise<DatabaseProxy> {
     isDown: false,
     spoil(text, fault, skip = 0) {
       armed = { text, fault, skip };
+    },
+    silenceAll() {
+      for (const socket of sockets) socket.pause();
     },
     cutAll() {
       for (const socket of sockets) socket.destroy();
