@@ -19,14 +19,8 @@ export interface EntryFilter {
   limit?: number | undefined;
 }
 
-export interface EntryRow {
-  type: JournalType;
-  text: string;
-  outcome: Outcome | null;
-  reason: string | null;
-  agent: string | null;
-  project: string | null;
-  checkpointId: string | null;
+export interface EntryRow
+  extends Pick<JournalEntry, "type" | "text" | "outcome" | "reason" | "agent" | "project" | "checkpointId"> {
   tier: PrivacyTier;
   files: { name: string; id: number }[];
 }
