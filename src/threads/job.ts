@@ -1,0 +1,31 @@
+import { invalidInput } from "../errors.js";
+import { threadIdOf } from "../input.js";
+
+/** What every long job takes. */
+export interface JobOptions<Progress> {
+  /** Called with the totals so far, as the job goes on. */
+  onProgress?: (progress: Progress) => void;
+  /** Stops the job at its next step, and rejects with the signal's reason. Running it again finishes the work. */
+  signal?: AbortSignal;
+}
+
+export function checkJobOptions<Progress>(options: JobOptions<Progress>): void {
+  if (typeof options !== "object" || options === null) throw invalidInput("The options must be an object.");
+  if (options.onProgress !== undefined && typeof options.onProgress !== "function") {
+    throw invalidInput("onProgress must be a function.");
+  }
+  if (options.signal !== undefined && typeof options.signal?.throwIfAborted !== "function") {
+    throw invalidInput("signal must be an AbortSignal.");
+  }
+}
+
+export function flagOf(value: unknown, what: string): boolean {
+  if (value === undefined || typeof value === "boolean") return value === true;
+  throw invalidInput(`${what} must be true or false.`);
+}
+
+export function threadIdsOf(value: unknown): string[] | undefined {
+  if (value === undefined) return undefined;
+  if (!Array.isArray(value)) throw invalidInput("threadIds must be a list of thread ids. Leave it out to mean all.");
+  return [...new Set(value.map(threadIdOf))];
+}

@@ -1,0 +1,111 @@
+import { sql } from "drizzle-orm";
+import { RUN_INPUT_ROLE } from "../claims/run-input.js";
+import { frame, unframe } from "../codec/frame.js";
+import { DataKey, type Keyring } from "../codec/keys.js";
+import type { Context } from "../context.js";
+import type { Session } from "../db/database.js";
+import { HandoffError, hasCode, invalidInput } from "../errors.js";
+import { sealAttachments } from "../journal/attachments.js";
+import { sealReceipts } from "../receipts/store.js";
+import { newStamp } from "../snapshots/change.js";
+import { checkJobOptions, type JobOptions } from "./job.js";
+import { rekeyRow, STATE_TABLES, withoutWaitText } from "./rekey.js";
+import { pagesOf, updateBytes } from "./rows.js";
+
+export interface ResealReport {
+  /** Threads that were not encrypted before. */
+  sealed: number;
+  /** Threads that were moved from an older key. */
+  rewrapped: number;
+}
+
+export type ResealOptions = JobOptions<ResealReport>;
+
+interface LockedThread {
+  thread_id: string;
+  key_id: string | null;
+  wrapped: string;
+  progress: string;
+}
+
+const THREADS_PER_PAGE = 200;
+
+async function sealRunInput(session: Session, thread: number, key: DataKey): Promise<void> {
+  const { runs } = session.tables;
+  const [run] = await session.query<{ input: Uint8Array | null }>(
+    sql`select input from ${runs} where thread = ${thread}`,
+  );
+  if (!run?.input) return;
+  const input = frame(unframe(Buffer.from(run.input), RUN_INPUT_ROLE, undefined), RUN_INPUT_ROLE, key);
+  await session.query(sql`update ${runs} set input = ${input} where thread = ${thread}`);
+}
+
+/** All in one transaction, since a thread's rows are either all sealed or all plain. */
+async function sealContent(session: Session, thread: number, progress: string): Promise<DataKey> {
+  const { tables } = session;
+  const keys = { from: undefined, to: new DataKey() };
+  for (const name of STATE_TABLES) {
+    for await (const page of pagesOf(session, tables[name], thread)) {
+      const sealed = page.map((row) => rekeyRow(name, row, keys));
+      await updateBytes(session, tables[name], thread, sealed);
+    }
+  }
+  for (const seal of [sealRunInput, sealAttachments, sealReceipts]) await seal(session, thread, keys.to);
+  await session.query(sql`
+    with scrubbed as (
+      update ${tables.blockers} set description = redacted where thread = ${thread} and source <> 'declared')
+    update ${tables.threads} set epoch = ${newStamp()}, progress = ${withoutWaitText(progress)} where key = ${thread}`);
+  return keys.to;
+}
+
+async function resealThread(session: Session, keyring: Keyring, key: number): Promise<keyof ResealReport | undefined> {
+  const { threads } = session.tables;
+  const [row] = await session.query<LockedThread>(sql`
+    select thread_id, key_id, encode(wrapped_key, 'base64') as wrapped, progress from ${threads}
+    where key = ${key} for update`);
+  if (!row || row.key_id === keyring.current) return undefined;
+  const dataKey =
+    row.key_id === null
+      ? await sealContent(session, key, row.progress)
+      : keyring.unwrap({ keyId: row.key_id, wrapped: row.wrapped }, row.thread_id);
+  const { keyId, wrapped } = keyring.wrap(dataKey, row.thread_id);
+  await session.query(sql`
+    update ${threads} set stamp = ${newStamp()}, key_id = ${keyId}, wrapped_key = decode(${wrapped}, 'base64')
+    where key = ${key}`);
+  return row.key_id === null ? "sealed" : "rewrapped";
+}
+
+export async function reseal({ db, settings }: Context, options: ResealOptions): Promise<ResealReport> {
+  checkJobOptions(options);
+  const { keyring } = settings;
+  if (!keyring) throw invalidInput("reseal needs a key to seal with. Give the saver the encryption option.");
+  const report: ResealReport = { sealed: 0, rewrapped: 0 };
+  const failures: { threadId: string; error: HandoffError }[] = [];
+  for (let after: number | undefined = 0; after !== undefined; ) {
+    const page: { key: number; thread_id: string }[] = await db.query(
+      sql`select key, thread_id from ${db.tables.threads}
+        where key > ${after} and not is_staged and has_content and key_id is distinct from ${keyring.current}
+        order by key limit ${THREADS_PER_PAGE}`,
+      { isSlow: true },
+    );
+    for (const { key, thread_id: threadId } of page) {
+      options.signal?.throwIfAborted();
+      try {
+        const done = await db.transaction((session) => resealThread(session, keyring, key), { isSlow: true });
+        if (done) report[done]++;
+      } catch (error) {
+        if (!hasCode(error, "WRONG_KEY", "CORRUPT_DATA")) throw error;
+        failures.push({ threadId, error });
+      }
+      options.onProgress?.({ ...report });
+    }
+    after = page[THREADS_PER_PAGE - 1]?.key;
+  }
+  const [first] = failures;
+  if (!first) return report;
+  throw new HandoffError(
+    first.error.code,
+    `Every thread but ${failures.length} is on the current key now. The first of those is ` +
+      `${JSON.stringify(first.threadId)}. ${first.error.message}`,
+  );
+}

@@ -1,0 +1,92 @@
+import type { Context } from "../../context.js";
+import type { Session } from "../../db/database.js";
+import { bridgeOver } from "../../receipts/branch.js";
+import { verifiedSnapshotIds } from "../../receipts/verified.js";
+import { snapshotKey } from "../../snapshots/address.js";
+import { chunksOf, readLinks, type SnapshotLink } from "../snapshot-links.js";
+import { channelHistoryOf } from "./channel-history.js";
+import { resumePoints, withAncestry } from "./keep.js";
+import {
+  type Candidate,
+  deleteGarbage,
+  deleteSnapshots,
+  markOf,
+  measureSnapshots,
+  type Removed,
+  type ThreadMark,
+  touchedSince,
+} from "./store.js";
+
+const SNAPSHOTS_PER_BATCH = 500;
+const ITEMS_PER_BATCH = 20_000;
+
+interface Plan {
+  mark: ThreadMark;
+  /** Newest first, so that whatever a stop leaves behind still has its ancestors. */
+  surplus: SnapshotLink[];
+}
+
+async function planOf(context: Context, { key, threadId }: Candidate, keepLast: number): Promise<Plan | undefined> {
+  const { db } = context;
+  const mark = await markOf(db, key, false);
+  if (!mark || mark.isRun) return undefined;
+  const links = await readLinks(db, key);
+  const points = resumePoints(links, keepLast, await verifiedSnapshotIds(context, db, threadId));
+  if (points.length === links.length) return undefined;
+  const kept = withAncestry(links, points, await channelHistoryOf(context, threadId, links));
+  const surplus = links.filter((link) => !kept.has(link)).reverse();
+  return surplus.length > 0 ? { mark, surplus } : undefined;
+}
+
+/** Locks the thread, and tells whether the plan still holds: nothing has come to depend on what it drops. */
+async function lockIfSafe(session: Session, key: number, { mark, surplus }: Plan): Promise<boolean> {
+  const now = await markOf(session, key, true);
+  if (!now || now.isRun || now.receipts !== mark.receipts) return false;
+  if (now.seq === mark.seq) return true;
+  const dropped = new Set(surplus.map(({ nsKey, id }) => snapshotKey(nsKey, id)));
+  return !(await touchedSince(session, key, mark.seq)).some(({ nsKey, id }) => dropped.has(snapshotKey(nsKey, id)));
+}
+
+/**
+ * Drops a thread's old snapshots, and yields what each transaction removed. It plans without the thread's lock, and
+ * leaves the rest for the next prune if the plan is overtaken.
+ */
+export async function* trimThread(
+  context: Context,
+  thread: Candidate,
+  { keepLast, isDryRun }: { keepLast: number; isDryRun: boolean },
+): AsyncGenerator<Removed> {
+  const { db } = context;
+  const { key } = thread;
+  const plan = await planOf(context, thread, keepLast);
+  if (!plan) return;
+  if (isDryRun) {
+    yield await measureSnapshots(db, key, plan.surplus);
+    return;
+  }
+  const locked = (work: (session: Session) => Promise<Removed[]>): Promise<Removed[] | undefined> =>
+    db.transaction(async (session) => ((await lockIfSafe(session, key, plan)) ? work(session) : undefined), {
+      isSlow: true,
+    });
+  const drop = async (session: Session, batch: SnapshotLink[]): Promise<Removed> => {
+    const rootIds = batch.flatMap(({ ns, id }) => (ns === "" ? id : []));
+    await bridgeOver(session, key, rootIds);
+    return deleteSnapshots(session, key, batch);
+  };
+
+  // The last snapshots go with the last items, so that after a stop there are snapshots to bring the next prune back.
+  const batches = [...chunksOf(plan.surplus, SNAPSHOTS_PER_BATCH)];
+  const last = batches.pop() as SnapshotLink[];
+  for (const batch of batches) {
+    const removed = await locked(async (session) => [await drop(session, batch)]);
+    if (!removed) return;
+    yield* removed;
+  }
+  for (let isFull = batches.length > 0; isFull; ) {
+    const removed = await locked(async (session) => [await deleteGarbage(session, key, ITEMS_PER_BATCH)]);
+    if (!removed) return;
+    yield* removed;
+    isFull = removed[0]?.rows === ITEMS_PER_BATCH;
+  }
+  yield* (await locked(async (session) => [await drop(session, last), await deleteGarbage(session, key, null)])) ?? [];
+}

@@ -1,0 +1,182 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import { sql } from "drizzle-orm";
+import { restore } from "../codec/restore.js";
+import type { Tree } from "../codec/tree.js";
+import type { Context } from "../context.js";
+import { corruptData, hasCode, threadNotFound } from "../errors.js";
+import { type PrivacyTier, tierRank } from "../handoffs/model.js";
+import { clearanceOf } from "../input.js";
+import { configOf } from "../snapshots/address.js";
+import { stateDigestOf } from "../snapshots/body.js";
+import { fetchSnapshots } from "../snapshots/fetch.js";
+import { ThreadMemory } from "../snapshots/memory.js";
+import { importIfAbsent } from "./edit.js";
+import { checkJobOptions, type JobOptions } from "./job.js";
+import { channelHistoryOf } from "./retention/channel-history.js";
+import { chunksOf, parentsAmong, readLinks, type SnapshotLink } from "./snapshot-links.js";
+
+export interface VerifyOptions extends JobOptions<{ checked: number; snapshots: number }> {
+  /** The reader's tier. A thread above it looks absent. */
+  clearance?: PrivacyTier;
+}
+
+export interface VerifyReport {
+  isSound: boolean;
+  /** How many were checked, in every namespace. */
+  snapshots: number;
+  /** Oldest first. */
+  damaged: { checkpointNs: string; checkpointId: string; reason: string }[];
+  /** Snapshots and rows of writes that were saved and are gone. It is known only for a thread that was never pruned. */
+  missingRows: number;
+  /** The config to continue from: the head if it is sound, else its nearest sound ancestor, else any sound snapshot. */
+  newestSound: RunnableConfig | undefined;
+}
+
+interface ThreadFacts {
+  key: number;
+  epoch: number;
+  tier: number | null;
+  headId: string | null;
+  missingRows: number;
+}
+
+type Part = "body" | "writes";
+
+const SNAPSHOTS_PER_READ = 32;
+
+async function factsOf({ db }: Context, threadId: string): Promise<ThreadFacts | undefined> {
+  const { threads, ledgers, snapshots, writes } = db.tables;
+  const [facts] = await db.query<ThreadFacts>(sql`
+    select key, epoch, head_id as "headId", (select tier from ${ledgers} where thread = t.key) as tier,
+      case when pruned_through is null then seq - (select count(*) from ${snapshots} where thread = t.key and seq > 0)
+        - (select count(*) from ${writes} where thread = t.key) else 0 end as "missingRows"
+    from ${threads} t where thread_id = ${threadId}`);
+  return facts;
+}
+
+/** Reads past the saver's cache, which would hide damage. */
+class Inspection {
+  readonly faults = { body: new Map<SnapshotLink, string>(), writes: new Map<SnapshotLink, string>() };
+  readonly #memory: ThreadMemory;
+  /** Successive snapshots share most of their values. */
+  #restored = new WeakSet<object>();
+
+  constructor(
+    private readonly context: Context,
+    threadId: string,
+  ) {
+    this.#memory = new ThreadMemory(threadId);
+  }
+
+  async check(links: SnapshotLink[]): Promise<void> {
+    if ((await this.#faultIn(links, ["body", "writes"])) === undefined) return;
+    for (const link of links) {
+      for (const part of ["body", "writes"] as const) {
+        const fault = await this.#faultIn([link], [part]);
+        if (fault !== undefined) this.faults[part].set(link, fault);
+      }
+    }
+  }
+
+  async #faultIn(links: SnapshotLink[], parts: Part[]): Promise<string | undefined> {
+    const [withBody, withWrites] = [parts.includes("body"), parts.includes("writes")];
+    const targets = links.map(({ nsKey, id }) => ({ nsKey, id, withBody, withWrites }));
+    try {
+      const fetched = await fetchSnapshots(this.context, this.#memory, targets, this.context.db);
+      for (const { body, digest, isStub } of fetched?.snapshots ?? []) {
+        for (const tree of [body.header, body.versions, body.seen, body.metadata, ...body.values.children]) {
+          this.#restore(tree);
+        }
+        const plain = stateDigestOf(body);
+        const expected = (!isStub && this.#memory.dataKey?.keyed(plain)) || plain;
+        if (expected.toString("hex") !== digest) throw corruptData("the state does not match its digest");
+      }
+      for (const { writes } of [...(fetched?.writes.values() ?? [])].flat(2)) {
+        for (const [, tree] of writes) this.#restore(tree);
+      }
+      const last = fetched?.snapshots.at(-1);
+      if (last) this.#memory.remember(last);
+      this.#memory.tidy();
+      return undefined;
+    } catch (error) {
+      if (!hasCode(error, "CORRUPT_DATA")) throw error;
+      return error.message.replace(/^Stored data is damaged: |\. threads\.verify.*$/g, "");
+    }
+  }
+
+  #restore(tree: Tree): void {
+    if (typeof tree !== "object" || tree === null || this.#restored.has(tree)) return;
+    restore(tree);
+    this.#restored.add(tree);
+  }
+}
+
+/** Adds the snapshots that are whole themselves, but have a channel that is rebuilt from one that is not. */
+function reasonsOf(
+  links: SnapshotLink[],
+  { body, writes }: Inspection["faults"],
+  hasHistory: (nsKey: number, channel: string) => boolean,
+): Map<SnapshotLink, string> {
+  const parentOf = parentsAmong(links);
+  const cut = new Map<SnapshotLink, Set<string>>();
+  const reasons = new Map<SnapshotLink, string>();
+  for (const link of links) {
+    const parent = parentOf(link);
+    const isCut = (channel: string): boolean => {
+      if (link.parentId === null || !hasHistory(link.nsKey, channel)) return false;
+      if (!parent || writes.has(parent)) return true;
+      return parent.replayed.includes(channel) ? cut.get(parent)?.has(channel) === true : body.has(parent);
+    };
+    const channels = link.replayed.filter(isCut);
+    if (channels.length > 0) cut.set(link, new Set(channels));
+    const inherited =
+      channels[0] && `channel ${JSON.stringify(channels[0])} is rebuilt from a damaged or missing snapshot`;
+    const reason = body.get(link) ?? writes.get(link) ?? inherited;
+    if (reason) reasons.set(link, reason);
+  }
+  return reasons;
+}
+
+function newestSoundOf(links: SnapshotLink[], damaged: ReadonlyMap<SnapshotLink, string>): SnapshotLink | undefined {
+  const parentOf = parentsAmong(links);
+  const roots = links.filter(({ ns }) => ns === "");
+  // A set, so that damaged parent ids cannot loop.
+  const branch = new Set(roots.slice(-1));
+  for (const link of branch) branch.add(parentOf(link) ?? link);
+  return [...branch, ...roots.toReversed()].find((link) => !damaged.has(link));
+}
+
+export async function verifyThread(context: Context, threadId: string, options: VerifyOptions): Promise<VerifyReport> {
+  checkJobOptions(options);
+  const clearance = tierRank(clearanceOf(options.clearance));
+  await importIfAbsent(context, threadId);
+  const facts = await factsOf(context, threadId);
+  if (!facts || (facts.tier ?? tierRank("private")) > clearance) throw threadNotFound(threadId);
+  const links = await readLinks(context.db, facts.key);
+  const inspection = new Inspection(context, threadId);
+  let checked = 0;
+  for (const chunk of chunksOf(links, SNAPSHOTS_PER_READ)) {
+    options.signal?.throwIfAborted();
+    await inspection.check(chunk);
+    checked += chunk.length;
+    options.onProgress?.({ checked, snapshots: links.length });
+  }
+  const reasons = reasonsOf(links, inspection.faults, await channelHistoryOf(context, threadId, links));
+  const damaged = [...reasons].map(([{ ns, id }, reason]) => ({ checkpointNs: ns, checkpointId: id, reason }));
+  const { headId, missingRows } = facts;
+  if (headId !== null && !links.some(({ ns, id }) => ns === "" && id === headId)) {
+    damaged.push({ checkpointNs: "", checkpointId: headId, reason: "the head is missing" });
+  }
+  // What a prune took meanwhile is no damage.
+  if (damaged.length > 0 && (await factsOf(context, threadId))?.epoch !== facts.epoch) {
+    return verifyThread(context, threadId, options);
+  }
+  const sound = newestSoundOf(links, reasons);
+  return {
+    isSound: damaged.length === 0 && missingRows === 0,
+    snapshots: links.length,
+    damaged,
+    missingRows,
+    newestSound: sound && configOf(threadId, "", sound.id),
+  };
+}
