@@ -28,7 +28,7 @@ const COMMAND_TERMS: [string, string][] = [
     "Wait for the claim to end, or pass the claim's config",
     "Wait for the claim to end, or for its holder to release it",
   ],
-  ["pass the claim's token", "pass its holder's name as --agent"],
+  ["pass the claim's token", "have its holder close it"],
   ["Raise maxChars", "Raise --max-chars"],
   ["handoffs.accept()", '"handoff accept"'],
   ["handoffs.get()", '"handoff show"'],

@@ -37,9 +37,9 @@ export async function creating<T>(session: Session, id: string, change: () => Pr
   return result;
 }
 
-export async function claimOn(session: Session, id: string): Promise<ClaimRow | undefined> {
+export async function claimOn(session: Session, id: string): Promise<ClaimRow | null> {
   const { readLedger } = await import("../threads/edit.js");
-  return (await readLedger((await session.connect()).context.db, id))?.claim ?? undefined;
+  return (await readLedger((await session.connect()).context.db, id))?.claim ?? null;
 }
 
 export async function ownClaim(session: Session, id: string, agent: string | undefined): Promise<Claim | undefined> {

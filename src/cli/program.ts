@@ -56,7 +56,7 @@ export function buildProgram(session: Session, rest: string[]): Command {
     })
     .configureOutput({
       writeOut: (help) => io.stdout.write(help),
-      writeErr: (help) => io.stderr.write(escapeBlock(help)),
+      writeErr: (help) => session.isJson || io.stderr.write(escapeBlock(help)),
       outputError: () => {},
       getOutHelpWidth: () => Math.min(widthOf(io.stdout), 100),
       getOutHasColors: () => hasColor(io, io.stdout),

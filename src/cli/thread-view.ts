@@ -20,7 +20,8 @@ import {
 } from "./text.js";
 
 export interface ThreadView extends ThreadSummary {
-  claim: { agent: string; expiresAt: Date; isLive: boolean } | null;
+  /** Undefined for a public reader, who is not told. */
+  claim: { agent: string; expiresAt: Date; isLive: boolean } | null | undefined;
   notes: JournalEntry[];
   attempts: JournalEntry[];
   receipts: Receipt[];
@@ -110,8 +111,8 @@ export function bestReceipts(receipts: Receipt[]): Receipt[] {
   return [...best.values()];
 }
 
-function ownerOf({ claim, handoff }: ThreadView): string | false {
-  if (!claim) return handoff.privacyTier !== "public-safe" && "nobody";
+function ownerOf({ claim }: ThreadView): string | false {
+  if (!claim) return claim === null && "nobody";
   const when = relativeTime(claim.expiresAt);
   return claim.isLive
     ? `${claim.agent} (the lease ends ${when})`
@@ -120,7 +121,7 @@ function ownerOf({ claim, handoff }: ThreadView): string | false {
 
 export function threadText(view: ThreadView, width: number): Text {
   const { threadId, handoff, runState, nextNodes } = view;
-  const layout = new Layout(Math.min(width, width === Number.POSITIVE_INFINITY ? width : 110));
+  const layout = new Layout(width);
   const blockersOf = (locality: Blocker["locality"]) => handoff.blockers.filter((one) => one.locality === locality);
   const due = nextNodes.length > 0 && `, with ${count(nextNodes.length, "node")} due: ${nextNodes.join(", ")}`;
   const receiptIds = new Set(view.receipts.map(({ id }) => id));

@@ -1,9 +1,13 @@
 import type { Command } from "commander";
 import { type AsAgent, type AsReader, agentOption, clearanceOption } from "../arguments.js";
 import { define } from "../define.js";
+import { failureFrom } from "../failure.js";
 import type { Session } from "../session.js";
 
 type AgentFlags = AsAgent & AsReader & { project?: string };
+
+/** An embedded database has to start, and its lock is given up on sooner. */
+const HOOK_WAIT_MS = { server: 5000, embedded: 15_000 };
 
 export function addAgentCommands(program: Command, session: Session, version: string): void {
   const { io } = session;
@@ -28,12 +32,26 @@ export function addAgentCommands(program: Command, session: Session, version: st
     define(program, {
       usage: "hook",
       summary: "answer a Claude Code hook",
-      details: "It reads the event from standard input. On any failure it exits with 1, which blocks nothing.",
+      details: "It reads the event from standard input. If it fails, it says why and still exits with 0.",
       examples: ["hook", "hook --project storefront"],
     }),
   ).action(async (flags: AgentFlags) => {
-    const { runHook } = await import("../../agent/hook.js");
-    const input = (await io.readStdin()).toString();
-    io.stdout.write(await runHook(session.target, { ...flags, cwd: io.cwd, input }));
+    let deadline: NodeJS.Timeout | undefined;
+    try {
+      const { runHook } = await import("../../agent/hook.js");
+      const waitMs = session.target.isEmbedded ? HOOK_WAIT_MS.embedded : HOOK_WAIT_MS.server;
+      // A connection that hangs would keep the process alive. An unfinished transaction is rolled back.
+      deadline = setTimeout(() => {
+        session.warn(`The hook did nothing: it gave up after ${waitMs / 1000} s.`);
+        process.exit(0);
+      }, waitMs);
+      const input = (await io.readStdin()).toString();
+      const cwd = io.env.CLAUDE_PROJECT_DIR || io.cwd;
+      io.stdout.write(await runHook(session.target, { ...flags, cwd, input }));
+    } catch (error) {
+      session.warn(`The hook did nothing: ${failureFrom(error, undefined).message}`);
+    } finally {
+      clearTimeout(deadline);
+    }
   });
 }

@@ -23,7 +23,7 @@ async function show(session: Session, id: string, { clearance }: AsReader): Prom
   const claim = clearance === "public-safe" ? undefined : await claimOn(session, id);
   const view: ThreadView = {
     ...thread,
-    claim: claim ? { agent: claim.agent, expiresAt: new Date(claim.expiresAt), isLive: claim.isLive } : null,
+    claim: claim && { agent: claim.agent, expiresAt: new Date(claim.expiresAt), isLive: claim.isLive },
     notes: entries.filter(({ type }) => type === "note"),
     attempts: entries.filter(({ type }) => type === "attempt"),
     receipts: await receipts.list(id, { clearance }),

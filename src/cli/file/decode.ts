@@ -15,3 +15,13 @@ export function decode(bytes: Buffer): { source: string } | { badLine: number } 
   const flaw = isSound ? source.indexOf("\0") : source.indexOf("\ufffd");
   return flaw === -1 ? { source } : { badLine: source.slice(0, flaw).split("\n").length };
 }
+
+/** Undoes what copying from a chat, a web page or an editor adds. Every line keeps its number. */
+export function tidy(source: string): string {
+  const unfenced = source.replace(/^(\s*)(`{3,}|~{3,})[\w ]*(\n.*\n)\2\s*$/s, "$1$3");
+  const uncommented = unfenced.replace(/^[ \t]*\/\/.*/gm, "");
+  return (uncommented.trimStart().startsWith("{") ? uncommented : unfenced).replace(
+    /^[ \u00a0]*(-[ \u00a0]+)?("?[\w-]+"?:[ \u00a0]+)?/gm,
+    (syntax) => syntax.replaceAll("\u00a0", " "),
+  );
+}

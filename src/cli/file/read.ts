@@ -52,6 +52,9 @@ function itemOf(source: Source, field: FileField, name: string, node: Node): unk
   const keys = ITEM_KEYS[field];
   if (keys && isMap(node) && !isSentence(source, node, keys)) {
     const object = objectOf(source, node, keys);
+    if ("owner" in object !== (object.locality === "transferred")) {
+      throw source.refuse(node, 'A blocker that is handed over needs both an owner and "locality: transferred"');
+    }
     return Object.keys(object).length > 0 ? object : undefined;
   }
   const text = source.textOf(node, `Each item of ${name}`);

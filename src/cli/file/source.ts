@@ -14,11 +14,12 @@ import {
 import { truncate } from "../../codec/text.js";
 import { HandoffError, type HandoffErrorCode } from "../../errors.js";
 import { bare, choiceFrom } from "../arguments.js";
-import { decode } from "./decode.js";
+import { decode, tidy } from "./decode.js";
 
 const QUOTE_IT = "Put quotes around text that holds a colon or starts with a symbol";
 const SYNTAX_ADVICE: Partial<Record<YAMLError["code"], string>> = {
-  BLOCK_AS_IMPLICIT_KEY: QUOTE_IT,
+  BLOCK_AS_IMPLICIT_KEY: `Check the indentation. ${QUOTE_IT}`,
+  MULTILINE_IMPLICIT_KEY: 'Write each field as "name: value", with a space after the colon',
   BAD_SCALAR_START: QUOTE_IT,
   UNEXPECTED_TOKEN: QUOTE_IT,
   DUPLICATE_KEY: "Give each field once",
@@ -44,7 +45,7 @@ function refusal(
 
 export function nearest(given: string, names: readonly string[]): { name: string; edits: number } {
   const word = bare(given).slice(0, 100);
-  const whole = names.find((name) => word.length > 3 && bare(name).startsWith(word));
+  const whole = names.find((name) => word.length > 3 && bare(name).includes(word));
   const name = whole ?? (choiceFrom(closest(word, names.map(bare)), names) as string);
   return { name, edits: distance(word, bare(name)) };
 }
@@ -62,7 +63,7 @@ export class Source {
     const decoded = decode(bytes);
     if ("badLine" in decoded)
       throw refusal(file, decoded.badLine, "This is not UTF-8 or UTF-16 text. Save it as UTF-8");
-    this.#text = decoded.source;
+    this.#text = tidy(decoded.source);
     const documents = parseAllDocuments(this.#text, { prettyErrors: false, logLevel: "silent" });
     // A warning is about a tag, such as the `!` of `!urgent fix`, which would be dropped from the text.
     const [error] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]);
@@ -86,7 +87,7 @@ export class Source {
   resolve(given: unknown): Node | undefined {
     const node = isAlias(given) && this.#document ? given.resolve(this.#document) : given;
     if (isAlias(given) && !node) throw this.refuse(given, `In YAML, * starts an alias. ${QUOTE_IT}`);
-    return isNode(node) && !isBlank(node) ? node : undefined;
+    return isNode(node) && (!isBlank(node) || this.#referenceAfter(node) !== "") ? node : undefined;
   }
 
   entriesOf(map: YAMLMap): Entry[] {
@@ -106,9 +107,8 @@ export class Source {
    * and `#12` is no comment.
    */
   textOf(node: Node, what: string): string {
-    const [start = 0, end = 0] = node.range ?? [];
-    const reference = /^ +#\d.*/.exec(this.#text.slice(end))?.[0] ?? "";
-    if (isScalar(node)) return `${node.source ?? node.value}${node.type === "PLAIN" ? reference : ""}`.trim();
+    const [start = 0] = node.range ?? [];
+    if (isScalar(node)) return `${node.source ?? node.value}${this.#referenceAfter(node)}`.trim();
     const [only, ...others] = isMap(node) && !node.flow ? this.entriesOf(node) : [];
     if (!only || others.length > 0 || (only.value && !isScalar(only.value))) {
       const advice = this.#text[start] === "[" || this.#text[start] === "{" ? "" : ", on one line or in quotes";
@@ -123,6 +123,12 @@ export class Source {
     if (known) return known;
     const quoted = JSON.stringify(truncate(given, 60));
     throw this.refuse(at, `${quoted} is not ${kind}. Did you mean "${nearest(given, names).name}"?`);
+  }
+
+  /** The rest of the line, if YAML took a reference such as `#12` in plain text for a comment. */
+  #referenceAfter(node: Node): string {
+    if (!isScalar(node) || node.type !== "PLAIN") return "";
+    return /^ *#\d.*/.exec(this.#text.slice(node.range?.[1]))?.[0] ?? "";
   }
 
   dataOf(node: Node): unknown {
