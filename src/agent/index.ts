@@ -1,0 +1,1 @@
+export { type HandoffMiddlewareOptions, handoffMiddleware } from "./middleware.js";

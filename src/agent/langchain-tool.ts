@@ -1,0 +1,47 @@
+import { ToolMessage } from "@langchain/core/messages";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import { DynamicStructuredTool, type ToolRunnableConfig } from "@langchain/core/tools";
+import { Command } from "@langchain/langgraph";
+import type { Desk } from "./desk.js";
+import type { RunDesk } from "./run-desk.js";
+import { correctionFor, isCorrectable, jsonSchemaOf, parseArguments, type Tool } from "./tool.js";
+
+type OpenDesk = (config: RunnableConfig, callId: string) => Promise<RunDesk>;
+
+function replyTo(config: ToolRunnableConfig | undefined, name: string, content: string, status: "success" | "error") {
+  return new ToolMessage({ name, content, status, tool_call_id: config?.toolCall?.id ?? "" });
+}
+
+function correction(config: ToolRunnableConfig | undefined, name: string, error: unknown): ToolMessage {
+  if (isCorrectable(error)) return replyTo(config, name, correctionFor(error), "error");
+  throw error;
+}
+
+export function toLangChainTool(tool: Tool<Desk>, openDesk: OpenDesk): DynamicStructuredTool {
+  const { name, description, input } = tool;
+  const served = new DynamicStructuredTool({
+    name,
+    description,
+    schema: jsonSchemaOf(input),
+    async func(args, _runManager, config: ToolRunnableConfig = {}) {
+      const desk = await openDesk(config, config.toolCall?.id ?? "");
+      try {
+        const reply = replyTo(config, name, await tool.run(desk, args as never), "success");
+        return desk.written ? new Command({ update: { handoff: desk.written, messages: [reply] } }) : reply;
+      } catch (error) {
+        return correction(config, name, error);
+      }
+    },
+  });
+  // LangChain checks arguments against the advertised schema, which allows no shorthand and explains no refusal.
+  const call = served.call.bind(served) as (args: unknown, config?: ToolRunnableConfig) => Promise<unknown>;
+  return Object.assign(served, {
+    async call(args: unknown, config?: ToolRunnableConfig): Promise<unknown> {
+      try {
+        return call(parseArguments(input, args), config);
+      } catch (error) {
+        return correction(config, name, error);
+      }
+    },
+  });
+}

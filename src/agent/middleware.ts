@@ -1,0 +1,78 @@
+import { AIMessage } from "@langchain/core/messages";
+import { Command, getConfig, StateSchema } from "@langchain/langgraph";
+import { type AgentMiddleware, countTokensApproximately, createMiddleware } from "langchain";
+import { z } from "zod/v4";
+import { MIN_BRIEF_CHARS } from "../handoffs/brief-layout.js";
+import { HandoffValue } from "../handoffs/channel.js";
+import type { PrivacyTier } from "../handoffs/model.js";
+import { clearanceOf, integerOf, nameOf } from "../input.js";
+import { fieldsOf, ifGiven, itemsOf } from "../journal/arguments.js";
+import { toLangChainTool } from "./langchain-tool.js";
+import { askedAtFor, NO_PRESSURE, type Pressure, scaleOf } from "./pressure.js";
+import { asData, PROTOCOL, reminderAt } from "./prompt.js";
+import { deskFor, readChannel } from "./run-access.js";
+import { MEMORY_TOOLS, THREAD_TOOLS } from "./tools.js";
+
+const DEFAULT_CONTEXT_WINDOW = 128_000;
+
+export interface HandoffMiddlewareOptions {
+  /** Who the journal names. Default: the agent of the run's claim, if it has one. */
+  agent?: string;
+  /** In tokens. Default: the `maxInputTokens` of the model's profile, or else 128,000. */
+  contextWindow?: number;
+  /** Default: 4,000. At least 200. */
+  maxBriefChars?: number;
+  /** The model reads no memory above this tier, nor any above its thread's. */
+  clearance?: PrivacyTier;
+  /** Each must have a current receipt before the model can close the thread. */
+  requiredChecks?: readonly string[];
+}
+
+type State = StateSchema<{ handoff: typeof HandoffValue }>;
+
+function windowOf(model: object): number {
+  return (model as { profile?: { maxInputTokens?: number } }).profile?.maxInputTokens || DEFAULT_CONTEXT_WINDOW;
+}
+
+/**
+ * For `createAgent` with a `HandoffSaver`. It adds `handoff` to the state, gives the model tools to keep it and the
+ * brief at every call, and asks for a handoff once at 50% and once at 75% of the context window.
+ */
+export function handoffMiddleware(options: HandoffMiddlewareOptions = {}): AgentMiddleware<State> {
+  fieldsOf(options, "the options", ["agent", "contextWindow", "maxBriefChars", "clearance", "requiredChecks"]);
+  const contextWindow = ifGiven(options.contextWindow, "contextWindow", (size, what) => integerOf(size, what, 1));
+  const maxBriefChars = integerOf(options.maxBriefChars ?? 4000, "maxBriefChars", MIN_BRIEF_CHARS);
+  const allowed = {
+    agent: ifGiven(options.agent, "agent", nameOf),
+    clearance: clearanceOf(options.clearance),
+    requiredChecks: itemsOf(options.requiredChecks ?? [], "requiredChecks", 1000, nameOf),
+  };
+  const fields = { handoff: HandoffValue, _handoffPressure: z.custom<Pressure>().optional() };
+  return createMiddleware({
+    name: "HandoffMiddleware",
+    stateSchema: new StateSchema(fields) as unknown as State,
+    tools: [...THREAD_TOOLS, ...MEMORY_TOOLS].map((tool) => {
+      return toLangChainTool(tool, (config, callId) => deskFor(config, allowed, callId));
+    }),
+    // One wrapper and no hooks: each hook is a node, which would use up the run's recursion limit.
+    async wrapModelCall(request, handler) {
+      const config = getConfig();
+      const brief = await (await deskFor(config, allowed)).brief(maxBriefChars);
+      const gap = request.systemMessage.text === "" ? "" : "\n\n";
+      const briefed = request.systemMessage.concat(`${gap}${PROTOCOL}\n\n${asData(brief)}`);
+
+      const before = readChannel<Pressure>(config, "_handoffPressure") ?? NO_PRESSURE;
+      const estimate = countTokensApproximately([briefed, ...request.messages], request.tools);
+      const percent = (100 * estimate * before.scale) / (contextWindow ?? windowOf(request.model));
+      const askedAt = askedAtFor(percent, before.askedAt);
+      const systemMessage = askedAt > before.askedAt ? briefed.concat(`\n\n${reminderAt(askedAt)}`) : briefed;
+
+      const response = await handler({ ...request, systemMessage });
+      // A structured response comes in another shape, which a command would replace.
+      if (!AIMessage.isInstance(response)) return response;
+      const scale = scaleOf(response.usage_metadata?.input_tokens, estimate) ?? before.scale;
+      if (askedAt === before.askedAt && scale === before.scale) return response;
+      return new Command({ update: { _handoffPressure: { askedAt, scale } } });
+    },
+  });
+}

@@ -1,0 +1,64 @@
+import { execFile } from "node:child_process";
+import { lstat } from "node:fs/promises";
+import { join } from "node:path";
+
+const GIT_TIMEOUT_MS = 1500;
+const MAX_FILES = 2000;
+
+/** What is known of the work around a handoff. Times are in milliseconds. */
+export interface Activity {
+  sessionStartedAt?: number | undefined;
+  committedAt?: number | undefined;
+  /** The newest file that differs from the last commit. */
+  editedAt?: number | undefined;
+  branch?: string | undefined;
+}
+
+/** Undefined outside a repository, without git, or if it is slow. */
+function git(cwd: string, ...args: string[]): Promise<string | undefined> {
+  const options = { cwd, timeout: GIT_TIMEOUT_MS, maxBuffer: 16 * 1024 * 1024 };
+  return new Promise((resolve) => {
+    execFile("git", ["--no-optional-locks", "-c", "core.fsmonitor=", ...args], options, (error, stdout) => {
+      resolve(error ? undefined : stdout);
+    });
+  });
+}
+
+async function lastEditIn(cwd: string): Promise<number | undefined> {
+  const [root, status] = await Promise.all([
+    git(cwd, "rev-parse", "--show-toplevel"),
+    git(cwd, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"),
+  ]);
+  if (!root || !status) return undefined;
+  const paths = status.split("\0", MAX_FILES).filter(Boolean);
+  const stats = await Promise.all(paths.map((line) => lstat(join(root.trimEnd(), line.slice(3))).catch(() => {})));
+  return Math.max(...stats.map((file) => file?.mtimeMs ?? 0));
+}
+
+/** The transcript is created when the session starts. Only that time is read. */
+export async function readActivity(cwd: string, transcript: string | undefined): Promise<Activity> {
+  const [session, commit, branch, editedAt] = await Promise.all([
+    transcript === undefined ? undefined : lstat(transcript).catch(() => {}),
+    git(cwd, "log", "-1", "--no-show-signature", "--format=%ct"),
+    git(cwd, "branch", "--show-current"),
+    lastEditIn(cwd),
+  ]);
+  return {
+    sessionStartedAt: session?.birthtimeMs,
+    committedAt: commit ? Number(commit) * 1000 : undefined,
+    editedAt,
+    branch: branch?.trim() || undefined,
+  };
+}
+
+/** Why a handoff is out of date, if it is. It holds no stored text and no file name. */
+export function stalenessOf(handoff: { changedAt: number; branch: string | null }, activity: Activity): string[] {
+  const isLater = (time: number | undefined): boolean => time !== undefined && Math.floor(time) > handoff.changedAt;
+  const isElsewhere = handoff.branch !== null && activity.branch !== undefined && handoff.branch !== activity.branch;
+  return [
+    isLater(activity.sessionStartedAt) && "it was not updated in this session",
+    isLater(activity.committedAt) && "there is a later commit",
+    isLater(activity.editedAt) && "files were changed after it",
+    isElsewhere && "it is about another branch",
+  ].filter((reason) => reason !== false);
+}

@@ -1,0 +1,147 @@
+import { z } from "zod/v4";
+import { isPlainObject } from "../codec/text.js";
+import { invalidInput } from "../errors.js";
+import { isBlocking, PRIVACY_TIERS } from "../handoffs/model.js";
+import { parsePatch } from "../handoffs/patch.js";
+import { JOURNAL_TYPES, type NewJournalEntry, OUTCOMES } from "../journal/model.js";
+import { MEMORY_TYPES } from "../memories/model.js";
+import type { Desk } from "./desk.js";
+import { asData, asJson } from "./prompt.js";
+import { defineTool, fields, item, list, type Tool, text } from "./tool.js";
+
+const MAX_RESULTS = 50;
+const key = text("Short and stable. Default: the description.").optional();
+
+// Providers differ on objects with free-form keys, so `where` travels as text.
+const condition = fields({
+  event: text("The name of a signal.").optional(),
+  where: z
+    .preprocess((value) => (isPlainObject(value) ? JSON.stringify(value) : value), z.string())
+    .optional()
+    .describe("A JSON object that the signal's data must contain."),
+  after: text("An ISO time, instead of an event.").optional(),
+});
+
+function conditionOf(on: z.output<typeof condition>): object {
+  try {
+    return { ...on, where: on.where ? JSON.parse(on.where) : undefined };
+  } catch {
+    throw invalidInput('on.where must be a JSON object, such as {"service":"billing"}.');
+  }
+}
+
+const updateHandoff = defineTool({
+  name: "update_handoff",
+  description: "Record the state of the work for whoever carries on, you included. Send only what changed.",
+  effect: "replaces",
+  input: fields({
+    focus: text("The objective, in one line.").optional(),
+    summary: text("Where the work stands.").optional(),
+    project: text().optional(),
+    branch: text().optional(),
+    completed: list(text(), "Finished work to add."),
+    decisions: list(item("decision", { decision: text(), rationale: text().optional() }), "Decisions to add."),
+    evidence: list(
+      item("claim", { claim: text(), ref: text("A file, command or URL.").optional(), receiptId: text().optional() }),
+      "What proves the finished work.",
+    ),
+    blockers: list(
+      item("description", {
+        description: text(),
+        key,
+        locality: z
+          .enum(["thread-local", "transferred"])
+          .optional()
+          .describe("thread-local (default): the objective depends on it. transferred: it is handed to owner."),
+        owner: text("For a transfer. It blocks the thread until they accept it, which you cannot do.").optional(),
+        ref: text("For a transfer: a ticket or URL.").optional(),
+      }),
+      "Blockers to add, or to change by key.",
+    ),
+    nextSteps: list(text(), "Replaces the plan. The first is the exact next step."),
+    reopenTriggers: list(
+      item("description", { description: text(), key, on: condition.optional() }),
+      "What should reopen the thread once it is closed.",
+    ),
+    memoryIds: list(text(), "Memories to link."),
+    resolve: list(text(), "Keys of blockers or triggers to remove."),
+    clear: list(z.enum(["completed", "decisions", "evidence", "memoryIds"]), "Lists to empty first."),
+    privacyTier: z.enum(PRIVACY_TIERS).optional().describe("Only to make the thread more private."),
+  }),
+  async run(desk: Desk, args) {
+    const reopenTriggers = args.reopenTriggers?.map(({ on, ...trigger }) => {
+      return { ...trigger, on: on && Object.keys(on).length > 0 ? conditionOf(on) : undefined };
+    });
+    const blocking = (await desk.update(parsePatch({ ...args, reopenTriggers }))).filter(isBlocking).length;
+    return `The handoff is updated. Blockers that hold the thread open: ${blocking}.`;
+  },
+});
+
+const writeJournal = defineTool({
+  name: "write_journal",
+  description: "Add a line to the thread's journal. Log each failed approach as an attempt, so that nobody repeats it.",
+  effect: "adds",
+  input: fields({
+    // A lifecycle entry says that a thread was closed or reopened, which only doing so should say.
+    type: z.enum(JOURNAL_TYPES.filter((type) => type !== "lifecycle")),
+    text: text("What happened. For an attempt, the approach."),
+    outcome: z.enum(OUTCOMES).optional().describe("Required for an attempt, and only for one."),
+    reason: text("Why the attempt failed or succeeded.").optional(),
+  }),
+  async run(desk: Desk, entry) {
+    await desk.journal(entry as NewJournalEntry);
+    return "The entry is in the journal.";
+  },
+});
+
+const closeThread = defineTool({
+  name: "close_thread",
+  description:
+    "Close the thread once its objective is met. Call it alone, after your last update_handoff. " +
+    "If something holds the thread open, the reply says what.",
+  effect: "replaces",
+  // Some providers refuse a tool that has no parameters.
+  input: fields({ summary: text("A last summary for the handoff.").optional() }),
+  async run(desk: Desk, { summary }) {
+    await desk.close(parsePatch(summary?.trim() ? { summary } : {}));
+    return "The thread is closed.";
+  },
+});
+
+const storeMemories = defineTool({
+  name: "store_memories",
+  description: "Keep facts that will matter beyond this thread, one fact each. Gives their ids, in order.",
+  effect: "adds",
+  input: fields({
+    memories: z.array(
+      fields({
+        type: z.enum(MEMORY_TYPES),
+        text: text("One fact that makes sense alone."),
+        project: text("Default: the present project.").optional(),
+      }),
+    ),
+  }),
+  async run(desk: Desk, { memories }) {
+    return asJson({ ids: (await desk.storeMemories(memories)).map(({ id }) => id) });
+  },
+});
+
+const searchMemories = defineTool({
+  name: "search_memories",
+  description: "Find stored facts that share words with the query, best first.",
+  effect: "reads",
+  input: fields({
+    query: text(),
+    project: text("Default: all projects.").optional(),
+    type: z.enum(MEMORY_TYPES).optional(),
+    limit: z.int().min(1).max(MAX_RESULTS).optional().describe(`Default: 10. At most ${MAX_RESULTS}.`),
+  }),
+  async run(desk: Desk, { query, ...filter }) {
+    const found = await desk.searchMemories(query, filter);
+    if (found.length === 0) return "No memory matches.";
+    return asData(found.map(({ id, type, text, project }) => asJson({ id, type, text, project })).join("\n"));
+  },
+});
+
+export const THREAD_TOOLS: Tool<Desk>[] = [updateHandoff, writeJournal, closeThread];
+export const MEMORY_TOOLS: Tool<Desk>[] = [storeMemories, searchMemories];
