@@ -1,5 +1,6 @@
 import { invalidInput } from "../errors.js";
 import { threadIdOf } from "../input.js";
+import { fieldsOf } from "../journal/arguments.js";
 
 /** What every long job takes. */
 export interface JobOptions<Progress> {
@@ -9,8 +10,12 @@ export interface JobOptions<Progress> {
   signal?: AbortSignal;
 }
 
-export function checkJobOptions<Progress>(options: JobOptions<Progress>): void {
-  if (typeof options !== "object" || options === null) throw invalidInput("The options must be an object.");
+/** A misspelt option is refused: without its `threadIds` or `dryRun`, a job would do far more than was meant. */
+export function checkJobOptions<Options extends JobOptions<never>>(
+  options: Options,
+  keys: (keyof Options & string)[],
+): void {
+  fieldsOf(options, "the options", [...keys, "onProgress", "signal"]);
   if (options.onProgress !== undefined && typeof options.onProgress !== "function") {
     throw invalidInput("onProgress must be a function.");
   }

@@ -76,7 +76,7 @@ async function resealThread(session: Session, keyring: Keyring, key: number): Pr
 }
 
 export async function reseal({ db, settings }: Context, options: ResealOptions): Promise<ResealReport> {
-  checkJobOptions(options);
+  checkJobOptions(options, []);
   const { keyring } = settings;
   if (!keyring) throw invalidInput("reseal needs a key to seal with. Give the saver the encryption option.");
   const report: ResealReport = { sealed: 0, rewrapped: 0 };

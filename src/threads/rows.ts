@@ -15,7 +15,9 @@ function columnsOf(table: PgTable): PgColumn[] {
 }
 
 function keyColumnsOf(table: PgTable): PgColumn[] {
-  return getTableConfig(table).primaryKeys[0]?.columns.filter((column) => column.name !== "thread") ?? [];
+  // A key's own column objects do not know their types.
+  const keys = getTableConfig(table).primaryKeys[0]?.columns ?? [];
+  return keys.flatMap(({ name }) => columnsOf(table).filter((column) => column.name === name));
 }
 
 function isBytes(column: PgColumn): boolean {

@@ -147,7 +147,7 @@ function newestSoundOf(links: SnapshotLink[], damaged: ReadonlyMap<SnapshotLink,
 }
 
 export async function verifyThread(context: Context, threadId: string, options: VerifyOptions): Promise<VerifyReport> {
-  checkJobOptions(options);
+  checkJobOptions(options, ["clearance"]);
   const clearance = tierRank(clearanceOf(options.clearance));
   await importIfAbsent(context, threadId);
   const facts = await factsOf(context, threadId);

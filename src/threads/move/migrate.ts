@@ -62,7 +62,7 @@ async function headWarning(to: BaseCheckpointSaver, threadId: string, headId: st
  * thread that has moved on there, so it can be stopped and run again. Check `failed` in the report.
  */
 export async function migrateThreads(options: MigrateOptions): Promise<MigrateReport> {
-  checkJobOptions(options);
+  checkJobOptions(options, ["from", "to", "threadIds", "restoreDeleted", "onWarning"]);
   checkSavers(options);
   const { from, to, onProgress, onWarning, signal } = options;
   const restoresDeleted = flagOf(options.restoreDeleted, "restoreDeleted");

@@ -73,7 +73,7 @@ async function* clearLeftovers({ db }: Context, isDryRun: boolean): AsyncGenerat
 }
 
 export async function prune(context: Context, options: PruneOptions): Promise<PruneReport> {
-  checkJobOptions(options);
+  checkJobOptions(options, ["threadIds", "keepLast", "deleteIdleForMs", "dryRun"]);
   const { onProgress, signal } = options;
   const threadIds = threadIdsOf(options.threadIds);
   const keepLast = options.keepLast === undefined ? undefined : integerOf(options.keepLast, "keepLast", 1);
