@@ -56,10 +56,10 @@ export async function clearClaim(session: Session, key: number, token: string): 
     delete from ${session.tables.runs} where thread in (select key from cleared)`);
 }
 
-/** Ends a run's lease now, so that it counts as crashed without the wait. */
+/** Ends a run's lease now, so that it counts as crashed without the wait. A late heartbeat then adds nothing. */
 export async function expireClaim(session: Session, key: number, token: string): Promise<void> {
   await session.query(sql`
-    update ${session.tables.threads} set claim_expires_at = clock_timestamp()
+    update ${session.tables.threads} set claim_expires_at = clock_timestamp(), claim_lease_ms = 0
     where key = ${key} and claim_token = ${token}`);
 }
 

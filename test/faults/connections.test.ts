@@ -103,8 +103,10 @@ describeOnServer("connection faults", () => {
     slow.open();
     await expect(run).rejects.toMatchObject({ code: "DATABASE_UNAVAILABLE" });
     proxy.isDown = false;
-    await eventually(async () => expect((await threadRow(db, "t"))?.run_state).toBe("crashed"));
-    expect(await runner.recover()).toEqual([{ threadId: "t", outcome: "finished" }]);
+    const later = db.saver();
+    const successor = later.runner(chain({ a: pass, b: pass }).compile({ checkpointer: later }), { name: "worker" });
+    await eventually(async () => expect(await successor.recover()).toEqual([{ threadId: "t", outcome: "finished" }]));
+    expect(await threadRow(db, "t")).toMatchObject({ run_state: "idle", claimed_by: null });
   });
 
   it("end() waits for a save that is being retried", async () => {
