@@ -78,18 +78,20 @@ async function connect(
 }
 
 /** The first contact is not retried, so that a wrong address fails at once. Later faults are, as in any saver. */
+export async function reach(driver: Driver, what: string): Promise<void> {
+  await driver.query("select 1", [], CONNECT_TIMEOUT_MS).catch((error: unknown) => {
+    const { message, sqlState, isTransient } = failureOf(error);
+    throw new HandoffError(
+      isTransient ? "DATABASE_UNAVAILABLE" : "DATABASE_ERROR",
+      `Could not connect to ${what}: ${message}. Check its URL, and that the server is up.`,
+      sqlState ? { sqlState } : {},
+    );
+  });
+}
+
 export function connectToServer(url: string, options: HandoffSaverOptions): Promise<Connected> {
   const driver = PoolDriver.open(url, CONNECT_TIMEOUT_MS);
-  return connect(driver, options, async () => {
-    await driver.query("select 1", [], CONNECT_TIMEOUT_MS).catch((error: unknown) => {
-      const { message, sqlState, isTransient } = failureOf(error);
-      throw new HandoffError(
-        isTransient ? "DATABASE_UNAVAILABLE" : "DATABASE_ERROR",
-        `Could not connect: ${message}. Check that the server is up, and the URL in --db or DATABASE_URL.`,
-        sqlState ? { sqlState } : {},
-      );
-    });
-  });
+  return connect(driver, options, () => reach(driver, "the database"));
 }
 
 async function openInMemory(): Promise<OpenPGlite> {

@@ -30,6 +30,7 @@ const COMMAND_TERMS: [string, string][] = [
   ],
   ["pass the claim's token", "have its holder close it"],
   ["Raise maxChars", "Raise --max-chars"],
+  ["copy them with migrateThreads()", 'copy them with "handoff import --from-schema"'],
   ["handoffs.accept()", '"handoff accept"'],
   ["handoffs.get()", '"handoff show"'],
   ["handoffs.update()", '"handoff set"'],

@@ -6,10 +6,13 @@ import { invalidInput } from "../errors.js";
 export type Place = { url: string; directory?: undefined } | { directory: string; url?: undefined };
 
 const DIRECTORY_NAME = ".handoff";
-const POSTGRES_URL = /^postgres(ql)?:\/\//i;
 const EXPLICIT_PATH = /^(\.|[/\\]|[a-z]:[/\\])/i;
 /** What an embedded database's directory holds before its first start has finished. */
 const OWN_ENTRIES = /^(\.gitignore|data\.new|lock.*)$/;
+
+export function isPostgresUrl(text: string): boolean {
+  return /^postgres(ql)?:\/\//i.test(text);
+}
 
 export function hasDatabase(directory: string): boolean {
   return existsSync(join(directory, "data", "PG_VERSION"));
@@ -46,10 +49,10 @@ function namedDirectory(given: string, cwd: string): string {
 
 /** `--db`, or else `DATABASE_URL`, or else the project's embedded database. */
 export function placeOf(db: string | undefined, env: NodeJS.ProcessEnv, cwd: string): Place {
-  if (db !== undefined) return POSTGRES_URL.test(db) ? { url: db } : { directory: namedDirectory(db, cwd) };
+  if (db !== undefined) return isPostgresUrl(db) ? { url: db } : { directory: namedDirectory(db, cwd) };
   const url = env.DATABASE_URL?.trim();
   if (!url) return { directory: findEmbedded(cwd) };
-  if (POSTGRES_URL.test(url)) return { url };
+  if (isPostgresUrl(url)) return { url };
   throw invalidInput(
     "DATABASE_URL is not a postgres:// URL. Pass --db with one, or --db ./.handoff for the embedded one.",
   );

@@ -1,5 +1,5 @@
 import { createRequire } from "node:module";
-import { Command } from "commander";
+import { Command, Option } from "commander";
 import { addAgentCommands } from "./commands/agents.js";
 import { addCareCommands } from "./commands/care.js";
 import { addClosingCommands } from "./commands/closing.js";
@@ -36,19 +36,36 @@ Exit codes:
 
 "handoff <command> --help" has each command's options and examples.`;
 
+const GLOBAL_OPTIONS = [
+  ["--db <url>", "a postgres:// URL, or an embedded database's directory (default: DATABASE_URL, or .handoff)"],
+  ["--schema <name>", 'the schema (default: "handoff")'],
+  ["--json", "print JSON, for errors too"],
+] as const;
+
+/** Each command parses these itself. If only the program did, it would take the text of `--note "--json"` for one. */
+function addGlobalOptions(command: Command, session: Session): void {
+  const options = GLOBAL_OPTIONS.map(([flags, description]) => new Option(flags, description));
+  for (const option of options) command.addOption(command.parent ? option.helpGroup("Global options:") : option);
+  for (const child of command.commands) addGlobalOptions(child, session);
+  command.hook("preAction", () => {
+    const { db = session.options.db, schema = session.options.schema, json = session.options.json } = command.opts();
+    session.options = { db, schema, json };
+    session.isJson = json === true;
+    // An action may hand its flags to the library, which refuses options that it does not know.
+    for (const option of options) command.setOptionValue(option.attributeName(), undefined);
+  });
+}
+
 /** `rest` is what follows `--`. */
 export function buildProgram(session: Session, rest: string[]): Command {
   const { io } = session;
   const program = new Command("handoff")
     .description("Claim work, hand it over, and see what is done, what proves it and what blocks it.")
-    .option("--db <url>", "a postgres:// URL, or an embedded database's directory (default: DATABASE_URL, or .handoff)")
-    .option("--schema <name>", 'the schema (default: "handoff")')
-    .option("--json", "print JSON, for errors too")
+    .enablePositionalOptions()
     .version(version, "-V, --version", "print the version")
     .helpOption("-h, --help", "print help")
     .exitOverride()
     .configureHelp({
-      showGlobalOptions: true,
       styleTitle: (title) => bold(title).ansi,
       styleSubcommandText: (name) => cyan(name).ansi,
       styleOptionText: (flags) => cyan(flags).ansi,
@@ -62,11 +79,7 @@ export function buildProgram(session: Session, rest: string[]): Command {
       getOutHasColors: () => hasColor(io, io.stdout),
       getErrHasColors: () => false,
     })
-    .addHelpText("after", EPILOGUE)
-    .hook("preAction", () => {
-      session.options = program.opts();
-      session.isJson = program.opts().json === true;
-    });
+    .addHelpText("after", EPILOGUE);
 
   program.commandsGroup("Work:");
   addWorkCommands(program, session);
@@ -88,5 +101,6 @@ export function buildProgram(session: Session, rest: string[]): Command {
   program.commandsGroup("Agents:");
   addAgentCommands(program, session, version);
 
+  addGlobalOptions(program, session);
   return program.commandsGroup("Help:").helpCommand("help [command]", "print a command's help");
 }

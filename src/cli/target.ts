@@ -8,6 +8,7 @@ import { describePlace, hasDatabase, type Place, placeOf } from "./place.js";
 export interface GlobalOptions {
   db?: string;
   schema?: string;
+  json?: boolean;
 }
 
 export function schemaFrom(options: GlobalOptions, { env }: Io): string {

@@ -63,7 +63,7 @@ class Layout {
       const marker = isNumbered ? `  ${String(index + 1).padStart(digits)}. ` : "  - ";
       return this.hanging(dim(marker), marker.length, item);
     });
-    return items.length > 0 && lines("", bold(title), ...rows);
+    return items.length > 0 && lines("", bold(title), joined(rows, "\n"));
   }
 }
 

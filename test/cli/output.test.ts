@@ -109,7 +109,7 @@ describe("help", () => {
       ["hook", "extra"],
       ["hook", "--db"],
       ["--db", "hook"],
-      ["hook", "--db", "x", "--json"],
+      ["hook", "--clearance", "x", "--json"],
     ]) {
       expect(await run(argv), argv.join(" ")).toMatchObject({ code: 1, stdout: "" });
     }

@@ -6,7 +6,7 @@ function sqlSuite(embedded: boolean): void {
   it("finds the views by their bare names, and keeps values exact", async () => {
     const cli = await project({ embedded });
     await cli.ok("set", "t", "--blocker", "No design");
-    expect(await cli.ok("sql", "-- why\n(select thread_id, description from current_blockers);")).toBe(
+    expect(await cli.ok("sql", "/* why */ -- not\n(select thread_id, description from current_blockers);")).toBe(
       "thread_id  description\nt          No design\n",
     );
     const values = `select 1 as a, 2::int8 as a, 9007199254740993 as big, null as nothing, '{"k":[1]}'::jsonb as json,

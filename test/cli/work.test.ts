@@ -60,6 +60,20 @@ describe("progress", () => {
     expect((await cli.run("file", "t", "other.md")).code).toBe(3);
   });
 
+  it("keeps a note that looks like an option", async () => {
+    const cli = await project();
+    const notes = ["--json", "-Very slow", "--db=elsewhere", "--help", "- a bullet"];
+    for (const note of notes) expect(await cli.ok("checkpoint", "t", "--note", note)).toBe("Saved progress on t.\n");
+    expect((await cli.json("show", "t")).notes).toMatchObject(notes.map((text) => ({ text })));
+  });
+
+  it("leaves a thread in the tier that its app gave it by default", async () => {
+    const cli = await project();
+    await cli.saver({ defaultPrivacyTier: "internal-operational" }).handoffs.update("t", { focus: "x" });
+    await cli.ok("checkpoint", "t", "--note", "n");
+    expect((await cli.json("set", "t", "--next", "y")).handoff.privacyTier).toBe("internal-operational");
+  });
+
   it("is not saved when a file is missing or too large", async () => {
     const cli = await project();
     cli.write("big", Buffer.alloc(10 * 1024 * 1024 + 1));

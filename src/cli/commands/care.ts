@@ -1,12 +1,22 @@
 import type { Command } from "commander";
+import { invalidInput } from "../../errors.js";
 import { settingsOf } from "../../options.js";
-import { type AsAgent, agentOption, duration } from "../arguments.js";
+import { type AsAgent, agentOption, duration, wholeNumber } from "../arguments.js";
 import { define } from "../define.js";
-import { count } from "../format.js";
+import { byteSize, count } from "../format.js";
+import { requireThread } from "../lookup.js";
 import type { Report, Session } from "../session.js";
 import { schemaFrom } from "../target.js";
 import { block, lines, text } from "../text.js";
 import { reopenedText } from "./closing.js";
+import { addImportCommand } from "./import.js";
+import { addVerifyCommand } from "./verify.js";
+
+interface PruneFlags {
+  keepLast?: number;
+  deleteIdle?: number;
+  dryRun?: true;
+}
 
 async function setup(session: Session, { print }: { print?: true }): Promise<Report> {
   if (print) {
@@ -17,6 +27,28 @@ async function setup(session: Session, { print }: { print?: true }): Promise<Rep
   await (await session.saver({ mayCreate: true })).setup();
   const { database, target } = session;
   return { json: { database, schema: target.schema }, text: text`Ready: ${database}.` };
+}
+
+async function prune(session: Session, ids: string[], { keepLast, deleteIdle, dryRun }: PruneFlags): Promise<Report> {
+  if ((keepLast ?? deleteIdle) === undefined)
+    throw invalidInput("Say what to remove: --keep-last, --delete-idle or both.");
+  for (const id of ids) await requireThread(session, id);
+  const report = await (await session.saver()).threads.prune({
+    threadIds: ids.length > 0 ? ids : undefined,
+    keepLast,
+    deleteIdleForMs: deleteIdle,
+    dryRun,
+    onProgress: ({ threads, bytes }) => session.progress(`Pruning: ${count(threads, "thread")}, ${byteSize(bytes)}`),
+  });
+  const { threads, threadsPruned, threadsDeleted, snapshots, rows, bytes } = report;
+  const removed = `${count(snapshots, "snapshot")} (${count(rows, "row")}, ${byteSize(bytes)})`;
+  return {
+    json: { ...report, dryRun: dryRun === true },
+    text: lines(
+      `${dryRun ? "Would remove" : "Removed"} ${removed}.`,
+      `Of ${count(threads, "thread")}: ${threadsPruned} ${dryRun ? "to trim" : "trimmed"}, ${threadsDeleted} ${dryRun ? "to delete" : "deleted"}.`,
+    ),
+  };
 }
 
 async function sweep(session: Session, flags: AsAgent & { olderThan?: number; timeZone?: string }): Promise<Report> {
@@ -43,6 +75,25 @@ export function addCareCommands(program: Command, session: Session): void {
   })
     .option("--print", "print the SQL for an empty database, and connect to none")
     .action(async (flags) => session.report(await setup(session, flags)));
+
+  addImportCommand(program, session);
+
+  define(program, {
+    usage: "prune [id...]",
+    summary: "drop old snapshots, and delete idle threads",
+    details: "It keeps all that a resume needs, and is safe beside live runs. With no id, it prunes every thread.",
+    examples: ["prune --keep-last 20 --dry-run", "prune --keep-last 20 --delete-idle 90d"],
+  })
+    .option("--keep-last <n>", "keep this many of each thread's latest snapshots", wholeNumber(1))
+    .option(
+      "--delete-idle <duration>",
+      "delete threads unchanged for this long, unless claimed, blocked, or holding a transfer or a trigger",
+      duration,
+    )
+    .option("--dry-run", "only report what would go")
+    .action(async (ids, flags) => session.report(await prune(session, ids, flags)));
+
+  addVerifyCommand(program, session);
 
   define(program, {
     usage: "sweep",

@@ -46,7 +46,7 @@ async function log(session: Session, threadId: string | undefined, flags: LogFla
     );
   });
   const none = isToday ? "No entry today matches. For earlier ones, add --since 7d." : "No entry matches.";
-  return { json: { entries }, text: lines(...shown), aside: entries.length === 0 ? none : undefined };
+  return { json: { entries }, text: joined(shown, "\n"), aside: entries.length === 0 ? none : undefined };
 }
 
 async function file(session: Session, id: string, wanted: string, { clearance, out }: AsReader & { out?: string }) {

@@ -58,7 +58,7 @@ async function list(session: Session, options: ListThreadsOptions): Promise<Repo
   const { threads, cursor = null } = await (await session.saver()).threads.list(options);
   const json = { threads, cursor };
   if (threads.length === 0) {
-    session.note(`No threads${Object.keys(options).length > 0 ? " match" : ""} in ${session.database}.`);
+    session.note(`No threads${Object.values(options).some(Boolean) ? " match" : ""} in ${session.database}.`);
     return { json, text: text`` };
   }
   const { table } = await import("../table.js");

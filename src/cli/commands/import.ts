@@ -1,0 +1,79 @@
+import { join } from "node:path";
+import type { Command } from "commander";
+import { HandoffError, invalidInput } from "../../errors.js";
+import type { MigrateReport } from "../../threads/move/migrate.js";
+import { define } from "../define.js";
+import { EXIT } from "../failure.js";
+import { count } from "../format.js";
+import { isPostgresUrl } from "../place.js";
+import { withoutPasswords } from "../redact.js";
+import type { Report, Session } from "../session.js";
+import { lines, red, text, yellow } from "../text.js";
+
+interface ImportFlags {
+  fromSchema: string;
+  fromDb?: string;
+}
+
+const SKIPPED: Record<MigrateReport["skipped"][number]["reason"], string> = {
+  "moved-on": "it has moved on here",
+  deleted: "it was deleted here",
+  "not-found": "the source has no such thread",
+};
+
+async function migrate(session: Session, ids: string[], { fromSchema: schema, fromDb }: ImportFlags) {
+  const url = fromDb ?? session.target.place.url;
+  if (url === undefined || !isPostgresUrl(url)) {
+    throw invalidInput("Name the official saver's server with --from-db and a postgres:// URL, or with --db.");
+  }
+  const [{ withOfficialSaver }, { migrateThreads }] = await Promise.all([
+    import("../official.js"),
+    import("../../threads/move/migrate.js"),
+  ]);
+  return withOfficialSaver({ url, schema, near: join(session.io.cwd, "package.json") }, async (from) => {
+    return migrateThreads({
+      from,
+      to: await session.saver({ mayCreate: true }),
+      threadIds: ids.length > 0 ? ids : undefined,
+      onProgress: ({ threads, checkpoints }) => {
+        session.progress(`Importing: ${count(threads, "thread")}, ${count(checkpoints, "snapshot")}`);
+      },
+    }).catch((error: unknown) => {
+      if (error instanceof HandoffError) throw error;
+      const message = `The official saver failed: ${(error as Error).message}. Run this again to go on.`;
+      throw new HandoffError("DATABASE_ERROR", message);
+    });
+  });
+}
+
+async function importThreads(session: Session, ids: string[], flags: ImportFlags): Promise<Report> {
+  const report = await migrate(session, ids, flags);
+  const { copied, unchanged, checkpoints, skipped } = report;
+  const failed = report.failed.map(({ threadId, error }) => ({ threadId, message: withoutPasswords(error.message) }));
+  const isMissing = skipped.some(({ reason }) => reason === "not-found");
+  return {
+    json: { ...report, failed },
+    text: lines(
+      `Imported ${count(copied, "thread")}, with ${count(checkpoints, "snapshot")}.`,
+      unchanged > 0 && `Already up to date: ${count(unchanged, "thread")}.`,
+      ...skipped.map(({ threadId, reason }) => text`${yellow("Skipped")} ${threadId}: ${SKIPPED[reason]}.`),
+      ...failed.map(({ threadId, message }) => text`${red("Failed")} ${threadId}: ${message}`),
+    ),
+    exitCode: failed.length > 0 ? EXIT.no : isMissing ? EXIT.notFound : EXIT.ok,
+  };
+}
+
+export function addImportCommand(program: Command, session: Session): void {
+  define(program, {
+    usage: "import [id...]",
+    summary: "copy threads from the official Postgres saver",
+    details: "It never changes the source, and can be stopped and run again. With no id, it copies every thread.",
+    examples: [
+      "import --from-schema public",
+      "import support-42 --from-schema public --from-db postgres://old-host/app",
+    ],
+  })
+    .requiredOption("--from-schema <name>", 'the official saver\'s schema, which is "public" unless you chose another')
+    .option("--from-db <url>", "its database, if that is another one")
+    .action(async (ids, flags) => session.report(await importThreads(session, ids, flags)));
+}

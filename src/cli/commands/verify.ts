@@ -1,0 +1,80 @@
+import type { Command } from "commander";
+import { hasCode } from "../../errors.js";
+import type { VerifyReport } from "../../threads/verify.js";
+import { type AsReader, clearanceOption } from "../arguments.js";
+import { define } from "../define.js";
+import { EXIT, inCommandTerms } from "../failure.js";
+import { count } from "../format.js";
+import type { Report, Session } from "../session.js";
+import { bold, green, lines, red, type Text, text } from "../text.js";
+
+/** A thread that cannot be opened at all has an `error`, and must not keep the others from being checked. */
+type Finding = { threadId: string } & (VerifyReport | { isSound: false; error: string });
+
+const DAMAGE_SHOWN = 10;
+
+async function* everyThreadId(session: Session, { clearance }: AsReader): AsyncGenerator<string> {
+  const { threads } = await session.saver();
+  let cursor: string | undefined;
+  do {
+    const page = await threads.list({ cursor, clearance, limit: 200 });
+    yield* page.threads.map(({ threadId }) => threadId);
+    cursor = page.cursor;
+  } while (cursor !== undefined);
+}
+
+function damageText(finding: Finding): Text {
+  const head = text`${red("✗")} ${bold(finding.threadId)}`;
+  if ("error" in finding) return text`${head}: ${finding.error}`;
+  const { damaged, snapshots, missingRows, newestSound } = finding;
+  const soundId = newestSound?.configurable?.checkpoint_id;
+  return lines(
+    text`${head}: ${damaged.length} of ${count(snapshots, "snapshot")} damaged${missingRows > 0 && `, ${count(missingRows, "row")} missing`}`,
+    ...damaged.slice(0, DAMAGE_SHOWN).map(({ checkpointNs, checkpointId, reason }) => {
+      return text`  ${checkpointId}${checkpointNs && ` in ${checkpointNs}`}: ${reason}`;
+    }),
+    damaged.length > DAMAGE_SHOWN && `  and ${damaged.length - DAMAGE_SHOWN} more, which --json lists`,
+    soundId ? `  Continue from checkpoint_id ${soundId}.` : "  No snapshot is sound.",
+  );
+}
+
+async function verify(session: Session, ids: string[], { clearance }: AsReader): Promise<Report> {
+  const saver = await session.saver();
+  const unsound: Finding[] = [];
+  let [threads, snapshots] = [0, 0];
+  const onProgress = ({ checked }: { checked: number }): void => {
+    session.progress(`Verifying: ${count(threads, "thread")}, ${count(snapshots + checked, "snapshot")}`);
+  };
+  for await (const threadId of ids.length > 0 ? new Set(ids) : everyThreadId(session, { clearance })) {
+    try {
+      const report = await saver.threads.verify(threadId, { clearance, onProgress });
+      snapshots += report.snapshots;
+      if (!report.isSound) unsound.push({ threadId, ...report });
+    } catch (error) {
+      if (ids.length === 0 && hasCode(error, "NOT_FOUND")) continue;
+      if (!hasCode(error, "WRONG_KEY", "CORRUPT_DATA")) throw error;
+      unsound.push({ threadId, isSound: false, error: inCommandTerms(error.message) });
+    }
+    threads++;
+  }
+  const isSound = unsound.length === 0;
+  const checked = `Checked ${count(threads, "thread")}, with ${count(snapshots, "snapshot")}`;
+  return {
+    json: { isSound, threads, snapshots, unsound },
+    text: isSound
+      ? text`${green("✓")} ${checked}. Nothing is damaged.`
+      : lines(...unsound.map(damageText), `${checked}. Not sound: ${count(unsound.length, "thread")}.`),
+    exitCode: isSound ? EXIT.ok : EXIT.data,
+  };
+}
+
+export function addVerifyCommand(program: Command, session: Session): void {
+  define(program, {
+    usage: "verify [id...]",
+    summary: "read every snapshot back and check its digest",
+    details: "With no id, it checks every thread. If one is damaged or cannot be opened, it exits with 6.",
+    examples: ["verify", "verify cart-sync"],
+  })
+    .addOption(clearanceOption())
+    .action(async (ids, flags) => session.report(await verify(session, ids, flags)));
+}
