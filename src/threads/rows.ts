@@ -42,7 +42,7 @@ export async function* pagesOf(
   const [columns, keys] = [columnsOf(table), keyColumnsOf(table)];
   const bytes = columns.filter(isBytes);
   const plain = columns.filter((column) => !isBytes(column));
-  const fields = sql`(select to_json(fields) from (select ${listOf(plain.map(nameOf))}) fields) as fields`;
+  const fields = sql`(select to_json(plain.*) from (select ${listOf(plain.map(nameOf))}) plain) as fields`;
   const weight = sql.join([sql`0`, ...bytes.map((column) => sql`coalesce(length(${nameOf(column)}), 0)`)], sql` + `);
   const order = listOf(keys.map(nameOf));
   let after: SQL | undefined;

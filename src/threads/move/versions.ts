@@ -3,7 +3,8 @@ import { type ChannelVersions, type Checkpoint, compareChannelVersions } from "@
 import { capture } from "../../codec/capture.js";
 import { fingerprint } from "../../codec/digest.js";
 import { setOwn } from "../../codec/text.js";
-import { isHandoffState } from "../../handoffs/sheet.js";
+import { readSheet } from "../../handoffs/reducer.js";
+import { EMPTY_SHEET, isHandoffState, sameSheet } from "../../handoffs/sheet.js";
 
 type Version = ChannelVersions[string];
 
@@ -28,7 +29,7 @@ export function sourceMarksOf({ channel_values: values, channel_versions: versio
   const marks = new Map<string, string>();
   for (const name of new Set([...Object.keys(versions), ...Object.keys(values)])) {
     const value = Object.hasOwn(values, name) ? values[name] : undefined;
-    const handoff = isHandoffState(value) && Object.keys(value._rev.counts ?? {}).length > 0 ? value : undefined;
+    const handoff = isHandoffState(value) && !sameSheet(readSheet(value), EMPTY_SHEET) ? value : undefined;
     if (!Object.hasOwn(versions, name) && !handoff) continue;
     const digest = handoff && fingerprint(capture(handoff, name));
     marks.set(name, JSON.stringify([versions[name], Object.hasOwn(values, name), digest]));
