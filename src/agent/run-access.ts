@@ -1,10 +1,9 @@
 import { AIMessage, type BaseMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { contextOf } from "../context.js";
 import { invalidInput } from "../errors.js";
-import { RunDesk, type RunTask } from "./run-desk.js";
+import type { RunDesk, RunTask } from "./run-desk.js";
 
-/** A saver of the other build (`import` or `require`) has a context that only its own code can use. */
+/** The saver opens the desk: it may be of the other build (`import` or `require`), whose context this cannot use. */
 const OPEN_DESK = Symbol.for("langgraph-checkpoint-handoff.run-desk");
 
 /** A channel's value as the task's step began. A node's input may lack it: a `Send` carries only part of the state. */
@@ -27,8 +26,6 @@ export async function deskFor(
   const saver: unknown = config.configurable?.__pregel_checkpointer;
   const isSaver = typeof saver === "object" && saver !== null;
   const task = { ...allowed, config, handoff: readChannel(config, "handoff"), siblings: siblingsOf(config, callId) };
-  const context = isSaver ? contextOf(saver) : undefined;
-  if (context) return new RunDesk(context, task);
   if (isSaver && OPEN_DESK in saver) return (saver[OPEN_DESK] as (task: RunTask) => Promise<RunDesk>)(task);
   throw invalidInput(
     `handoffMiddleware() needs a HandoffSaver, and this run has ${isSaver ? `a ${saver.constructor?.name}` : "no checkpointer"}. ` +

@@ -1,0 +1,10 @@
+import { HandoffSaver } from "../../src/index.js";
+import { agentOn, thread } from "./rig.js";
+import { ask, update } from "./scripted.js";
+
+// Fills over half of the window, saves a plan when asked for one, and is killed in the model call that follows.
+const [url = "", schema] = process.argv.slice(2);
+const die = () => new Promise<never>(() => process.kill(process.pid, "SIGKILL"));
+const turns = [update({ nextSteps: ["Rotate the key"] }), die];
+const { agent } = agentOn(HandoffSaver.fromConnString(url, { schema }), turns, { contextWindow: 100_000 });
+await agent.invoke(ask("word ".repeat(44_000)), { ...thread, durability: "sync" });
