@@ -11,6 +11,7 @@ import {
   type PendingWrite,
   type SerializerProtocol,
 } from "@langchain/langgraph-checkpoint";
+import type { RunTask } from "./agent/run-desk.js";
 import { Claims } from "./claims/claims.js";
 import { type RunnableGraph, Runner, type RunnerOptions } from "./claims/runner.js";
 import { ValueCodec } from "./codec/value-codec.js";
@@ -59,6 +60,10 @@ export class HandoffSaver extends BaseCheckpointSaver {
     this.journal = new Journal(context);
     this.receipts = new Receipts(context);
     this.memories = new Memories(context);
+    // The middleware may be of the other build (`import` or `require`), which cannot use this one's context.
+    Object.defineProperty(this, Symbol.for("langgraph-checkpoint-handoff.run-desk"), {
+      value: async (task: RunTask) => new (await import("./agent/run-desk.js")).RunDesk(context, task),
+    });
   }
 
   /** Opens a pool of its own, which `end()` closes. */

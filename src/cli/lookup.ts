@@ -12,6 +12,7 @@ export async function findThread(
   id: string,
   clearance?: PrivacyTier,
 ): Promise<ThreadSummary | undefined> {
+  if (!session.target.exists()) return undefined;
   const { context } = await session.connect();
   const [{ selectThreads }, { hasThreadId }] = await Promise.all([
     import("../threads/list.js"),

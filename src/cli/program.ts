@@ -26,7 +26,7 @@ const EPILOGUE = `${examplesOf([
 ])}
 
 Environment:
-  DATABASE_URL, HANDOFF_SCHEMA, HANDOFF_AGENT   stand for --db, --schema, --agent
+  DATABASE_URL, HANDOFF_SCHEMA, HANDOFF_AGENT   for --db, --schema, --agent
   HANDOFF_KEYS   encryption keys, as id:base64,id:base64 with the current first
   NO_COLOR       turns colour off
 
@@ -60,7 +60,7 @@ function addGlobalOptions(command: Command, session: Session): void {
 export function buildProgram(session: Session, rest: string[]): Command {
   const { io } = session;
   const program = new Command("handoff")
-    .description("Claim work, hand it over, and see what is done, what proves it and what blocks it.")
+    .description("Claim work, hand it over, and see what is done, proven and blocked.")
     .enablePositionalOptions()
     .version(version, "-V, --version", "print the version")
     .helpOption("-h, --help", "print help")
@@ -75,7 +75,7 @@ export function buildProgram(session: Session, rest: string[]): Command {
       writeOut: (help) => io.stdout.write(help),
       writeErr: (help) => session.isJson || io.stderr.write(escapeBlock(help)),
       outputError: () => {},
-      getOutHelpWidth: () => Math.min(widthOf(io.stdout), 100),
+      getOutHelpWidth: () => (io.stdout.isTTY ? Math.min(widthOf(io.stdout), 100) : 80),
       getOutHasColors: () => hasColor(io, io.stdout),
       getErrHasColors: () => false,
     })

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { readHandoffFile } from "../../src/cli/file/read.js";
 import { project } from "./helpers.js";
@@ -117,6 +118,14 @@ describe("set --from", () => {
     ["lone strings for lists", TEMPLATE.replaceAll("\n  - ", " ")],
   ])("reads the same with %s", (_, content) => {
     expect(read(content)).toEqual(read(TEMPLATE));
+  });
+
+  it("reads the manual's example", () => {
+    const manual = readFileSync(new URL("../../docs/cli.md", import.meta.url), "utf8");
+    expect(patchOf(/```yaml\n(.*?)```/s.exec(manual)?.[1] ?? "")).toMatchObject({
+      blockers: ["Guest carts have no design", { owner: "legal" }],
+      reopenTriggers: [{ on: { event: "alert.fired", where: { service: "cart" } } }],
+    });
   });
 
   it("reads JSON with tabs, comment lines and a trailing comma", () => {

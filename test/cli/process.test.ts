@@ -18,6 +18,7 @@ it("works with no set-up, from any directory of a project, and frees the databas
     code: 3,
     stderr: expect.stringContaining(`the embedded database in ${join(top, ".handoff")}`),
   });
+  expect(JSON.parse((await run(["list", "--json"], { cwd })).stdout)).toEqual({ threads: [], cursor: null });
   expect(existsSync(join(top, ".handoff"))).toBe(false);
 
   const waitForInput = "console.log('running'); process.stdin.resume()";

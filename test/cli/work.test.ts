@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Annotation, Command, interrupt, START, StateGraph } from "@langchain/langgraph";
 import { describe, expect, it } from "vitest";
 import { git, project } from "./helpers.js";
 
@@ -161,6 +162,20 @@ describe("closing", () => {
 });
 
 describe("reading", () => {
+  it("shows a paused graph's question as a blocker, and an edit does not keep it from resuming", async () => {
+    const cli = await project();
+    const graph = new StateGraph(Annotation.Root({ answer: Annotation<string> }))
+      .addNode("approve", () => ({ answer: interrupt("Ship it?") }))
+      .addEdge(START, "approve")
+      .compile({ checkpointer: cli.saver() });
+    const config = { configurable: { thread_id: "t" } };
+    await graph.invoke({}, config);
+    expect(await cli.ok("show", "t")).toMatch(/Run +interrupted, with 1 node due: approve.*thread-local\n.*Ship it\?/s);
+    expect(await cli.ok("list", "--run-state", "interrupted")).toMatch(/t +blocked +interrupted/);
+    await cli.ok("set", "t", "--next", "Answer it");
+    expect(await graph.invoke(new Command({ resume: "yes" }), config)).toEqual({ answer: "yes" });
+  });
+
   it("lists by status and project, a page at a time", async () => {
     const cli = await project();
     await cli.ok("set", "a", "--project", "shop", "--blocker", "x");

@@ -34,6 +34,7 @@ async function show(session: Session, id: string, { clearance }: AsReader): Prom
 
 async function brief(session: Session, id: string, flags: AsReader & { maxChars?: number; git: boolean }) {
   const { git, ...options } = flags;
+  await requireThread(session, id, options.clearance);
   const { getBrief } = await import("../../handoffs/brief.js");
   // Commit messages have no tier, so only a reader who may see everything gets them.
   const activity = git && (options.clearance ?? "private") === "private" ? await gitActivity(session.io) : [];
@@ -55,7 +56,9 @@ const COLUMNS: [title: string, cell: (thread: ThreadSummary) => Optional][] = [
 ];
 
 async function list(session: Session, options: ListThreadsOptions): Promise<Report> {
-  const { threads, cursor = null } = await (await session.saver()).threads.list(options);
+  // A new user's first command should not wait for an empty database to start.
+  const page = session.target.exists() ? await (await session.saver()).threads.list(options) : undefined;
+  const { threads = [], cursor = null } = page ?? {};
   const json = { threads, cursor };
   if (threads.length === 0) {
     session.note(`No threads${Object.values(options).some(Boolean) ? " match" : ""} in ${session.database}.`);
