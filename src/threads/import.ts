@@ -19,14 +19,15 @@ export function importerFor(context: Context): Context["importThread"] {
   };
 }
 
-/** The schemas in which this role can read the official saver's table, if ours has no thread. */
+/** If ours has no thread: where the app is likely to have had the official saver's table, and this role can read it. */
 async function officialSchemas({ db }: Context): Promise<string[]> {
   const found = await db.query<{ name: string }>(sql`
     select n.nspname::text as name from pg_catalog.pg_class c join pg_catalog.pg_namespace n on n.oid = c.relnamespace
     where c.relname = 'checkpoints' and not exists (select from ${db.tables.threads} where not is_staged)
       and exists (select from pg_catalog.pg_class where relnamespace = n.oid and relname = 'checkpoint_blobs')
       and has_schema_privilege(n.oid, 'usage') and has_table_privilege(c.oid, 'select')
-    order by 1 limit 20`);
+      and (n.nspname = any (current_schemas(false)) or n.nspname in ('public', ${db.schema}))
+    order by 1`);
   return found.map(({ name }) => name);
 }
 

@@ -1,5 +1,6 @@
 import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
-import { type Context, contextOf } from "../../context.js";
+import { Context, contextOf } from "../../context.js";
+import { hasCode } from "../../errors.js";
 import { readThread } from "../../snapshots/store.js";
 import { editThread } from "../edit.js";
 import { untilStable } from "./copy.js";
@@ -101,8 +102,20 @@ async function moveToOwn(
     if (outcome !== "exists") return { outcome, checkpoints: 0 };
     tuples.copied = 0;
   }
-  const writer = new OwnWriter(target, threadId, (change) => editThread(target, threadId, {}, (e) => change(e.draft)));
-  return caughtUp(tuples, await tuples.catchUp(to, await outlineOf(to, threadId), writer));
+  const present = await outlineOf(to, threadId);
+  const strict = new Context(target.db, { ...target.settings, onConflict: "reject" }, target.codec);
+  const writer = new OwnWriter(
+    strict,
+    threadId,
+    (change) => editThread(strict, threadId, {}, ({ draft }) => change(draft)),
+    headIdOf(present.keys),
+  );
+  try {
+    return caughtUp(tuples, await tuples.catchUp(to, present, writer));
+  } catch (error) {
+    if (hasCode(error, "THREAD_CONFLICT")) return caughtUp(tuples, false);
+    throw error;
+  }
 }
 
 function caughtUp({ copied }: TupleCopy, hasCaughtUp: boolean): Moved {

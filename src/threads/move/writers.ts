@@ -41,13 +41,20 @@ export class OwnWriter implements Writer {
     private readonly context: Context,
     private readonly threadId: string,
     private readonly edit: (change: (draft: LedgerDraft) => void) => Promise<void>,
+    /** For a thread that others can see: its head when it was found not to have moved on. */
+    private headId?: string,
   ) {}
 
   know(): void {}
 
   async put(key: CheckpointKey, tuple: CheckpointTuple): Promise<void> {
     const { metadata, carried } = splitCarried(tuple.metadata);
-    await this.#add(put(this.context, putConfig(this.threadId, key), tuple.checkpoint, metadata));
+    const deliberate = putConfig(this.threadId, key);
+    const extendsHead = key.ns === "" && key.parentId === this.headId;
+    // Saved as a run would, it is a conflict if a real run has taken the head meanwhile.
+    const config = extendsHead ? { configurable: deliberate.configurable, control: {} } : deliberate;
+    await this.#add(put(this.context, config, tuple.checkpoint, metadata));
+    if (key.ns === "" && this.headId !== undefined) this.headId = key.id;
     if (!carried || key.ns !== "") return;
     await this.flush();
     await this.edit((draft) => applyCarried(draft, carried));
