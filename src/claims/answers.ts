@@ -7,10 +7,10 @@ import { CLAIM_KEY, claimValue, snapshotKey } from "../snapshots/address.js";
 import type { WritesCall } from "../snapshots/body.js";
 import { fetchSnapshots } from "../snapshots/fetch.js";
 import { ThreadMemory } from "../snapshots/memory.js";
+import { NULL_TASK_ID } from "../snapshots/routing.js";
 import { writesSaveOf } from "../snapshots/saves.js";
 import { traced } from "../tracing.js";
 import type { RunClaim } from "./held-run.js";
-import { NULL_TASK_ID } from "./position.js";
 import { writeRowsUnder } from "./run-store.js";
 
 // An answer to an interrupt must survive a crash, and must be given only once. LangGraph leaves a plain answer among

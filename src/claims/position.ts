@@ -4,11 +4,10 @@ import type { Context } from "../context.js";
 import type { Ledger } from "../handoffs/ledger.js";
 import { configOf, nsKeyOf } from "../snapshots/address.js";
 import { getTuple } from "../snapshots/get.js";
+import { NULL_TASK_ID } from "../snapshots/routing.js";
 import { couldPauseAt, couldPauseUnseen } from "./breakpoints.js";
 import { breakpointsOf, type CompiledGraph, graphAt } from "./graph.js";
 import { type StoredRun, snapshotsAfter } from "./run-store.js";
-
-export const NULL_TASK_ID = "00000000-0000-0000-0000-000000000000";
 
 export function namespaceIn({ config }: CheckpointTuple): string {
   return config.configurable?.checkpoint_ns ?? "";

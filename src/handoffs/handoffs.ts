@@ -1,7 +1,6 @@
 import type { Context } from "../context.js";
 import type { AppTransaction } from "../db/database.js";
-import { clearanceOf, integerOf, nameOf, textOf, threadIdOf } from "../input.js";
-import { fieldsOf } from "../journal/arguments.js";
+import { clearanceOf, fieldsOf, integerOf, nameOf, textOf, threadIdOf } from "../input.js";
 import { editThread } from "../threads/edit.js";
 import { getBrief } from "./brief.js";
 import { currentHandoffOf, sheetIn } from "./ledger.js";

@@ -1,9 +1,8 @@
 import { HandoffError, invalidInput } from "../errors.js";
 import { sheetIn } from "../handoffs/ledger.js";
 import { scalarOf } from "../handoffs/sheet.js";
-import { choiceOf, nameOf, textOf } from "../input.js";
+import { choiceOf, fieldsOf, ifGiven, itemsOf, nameOf, textOf } from "../input.js";
 import type { ThreadEdit } from "../threads/edit.js";
-import { fieldsOf, ifGiven, itemsOf } from "./arguments.js";
 import { storeAttachment } from "./attachments.js";
 import {
   JOURNAL_LIMITS,

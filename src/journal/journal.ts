@@ -1,10 +1,9 @@
 import type { Context } from "../context.js";
 import { invalidInput } from "../errors.js";
 import type { PrivacyTier } from "../handoffs/model.js";
-import { choiceOf, clearanceOf, integerOf, nameOf, threadIdOf } from "../input.js";
+import { choiceOf, clearanceOf, fieldsOf, ifGiven, integerOf, itemsOf, nameOf, threadIdOf } from "../input.js";
 import { editThread } from "../threads/edit.js";
 import { appendEntry, parseEntry } from "./append.js";
-import { fieldsOf, ifGiven, itemsOf } from "./arguments.js";
 import { readAttachment } from "./attachments.js";
 import { agentOf, awaitSavesBefore, callerIn } from "./caller.js";
 import { type Consolidation, consolidate } from "./consolidate.js";

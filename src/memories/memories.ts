@@ -1,8 +1,7 @@
 import type { Context } from "../context.js";
 import { invalidInput } from "../errors.js";
 import { PRIVACY_TIERS, type PrivacyTier } from "../handoffs/model.js";
-import { choiceOf, clearanceOf, integerOf, nameOf, textOf } from "../input.js";
-import { fieldsOf, ifGiven, itemsOf } from "../journal/arguments.js";
+import { choiceOf, clearanceOf, fieldsOf, ifGiven, integerOf, itemsOf, nameOf, textOf } from "../input.js";
 import { screenRecord } from "../journal/tier.js";
 import type { HandoffWarning } from "../warnings.js";
 import { MEMORY_LIMITS, MEMORY_TYPES, type Memory, type MemoryType, type NewMemory } from "./model.js";

@@ -1,9 +1,9 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
-import { NULL_TASK_ID } from "../claims/position.js";
 import type { Context } from "../context.js";
 import { invalidInput, threadNotFound } from "../errors.js";
 import type { Caller } from "../journal/caller.js";
 import { configOf } from "../snapshots/address.js";
+import { NULL_TASK_ID } from "../snapshots/routing.js";
 import { type CheckRecord, type FileSubject, isStateSubject, type StateSubject, type Subject } from "./model.js";
 import { channelsOf, digestOfState, pendingOn, readState } from "./state.js";
 

@@ -1,5 +1,4 @@
 import { hash } from "node:crypto";
-import { NULL_TASK_ID } from "../claims/position.js";
 import { fingerprint } from "../codec/digest.js";
 import type { DataKey } from "../codec/keys.js";
 import type { Context } from "../context.js";
@@ -7,7 +6,7 @@ import type { Session } from "../db/database.js";
 import { emptySnapshotBody, hasValue, type SnapshotBody, type StoredWrite, stateDigestOf } from "../snapshots/body.js";
 import { fetchSnapshots } from "../snapshots/fetch.js";
 import { ThreadMemory } from "../snapshots/memory.js";
-import { isRoutingChannel } from "../snapshots/routing.js";
+import { isRoutingChannel, NULL_TASK_ID } from "../snapshots/routing.js";
 import { storedWritesOf } from "../snapshots/tuple.js";
 import type { CheckRecord, StateSubject } from "./model.js";
 

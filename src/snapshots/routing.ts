@@ -1,5 +1,8 @@
 import { type Checkpoint, compareChannelVersions, TASKS } from "@langchain/langgraph-checkpoint";
 
+/** The task under which LangGraph saves what a caller gave: a resume value, or a `Command`'s update. */
+export const NULL_TASK_ID = "00000000-0000-0000-0000-000000000000";
+
 const START = "__start__";
 const BRANCH = "branch:to:";
 const JOIN = /^join:(.*):([^:]*)$/s;

@@ -1,6 +1,5 @@
 import { invalidInput } from "../errors.js";
-import { threadIdOf } from "../input.js";
-import { fieldsOf } from "../journal/arguments.js";
+import { fieldsOf, threadIdOf } from "../input.js";
 
 /** What every long job takes. */
 export interface JobOptions<Progress> {

@@ -6,8 +6,7 @@ import type { LedgerDraft } from "../handoffs/draft.js";
 import { sheetIn } from "../handoffs/ledger.js";
 import type { Blocker, ReopenTrigger } from "../handoffs/model.js";
 import { idOfKey, triggersOf } from "../handoffs/sheet.js";
-import { textOf } from "../input.js";
-import { fieldsOf } from "../journal/arguments.js";
+import { fieldsOf, textOf } from "../input.js";
 import { editThread } from "./edit.js";
 import { agentOf, type LifecycleOptions } from "./lifecycle.js";
 

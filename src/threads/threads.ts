@@ -1,16 +1,26 @@
+import type { Context } from "../context.js";
 import { threadIdOf } from "../input.js";
-import { ThreadCare } from "./care.js";
 import { type AbandonOptions, abandonThread, type CloseOptions, closeThread } from "./close.js";
 import type { LifecycleOptions } from "./lifecycle.js";
 import { type ListThreadsOptions, listThreads, type ThreadPage } from "./list.js";
+import { copyThread } from "./move/copy.js";
 import { type ReopenOptions, reopenThread } from "./reopen.js";
+import { type ResealOptions, type ResealReport, reseal } from "./reseal.js";
+import { type PruneOptions, type PruneReport, prune } from "./retention/prune.js";
 import { deliverSignal, type Signal, sweepDueTriggers } from "./signal.js";
+import { type VerifyOptions, type VerifyReport, verifyThread } from "./verify.js";
 
-/** `saver.threads`: finding threads, and their life cycle. */
-export class Threads extends ThreadCare {
+/** `saver.threads`: finding threads, their life cycle, and the care of what they store. */
+export class Threads {
+  readonly #context: Context;
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
   /** A page of threads with their current handoffs. It reads no graph state. */
   list(options: ListThreadsOptions = {}): Promise<ThreadPage> {
-    return listThreads(this.context.db, options);
+    return listThreads(this.#context.db, options);
   }
 
   /**
@@ -19,17 +29,17 @@ export class Threads extends ThreadCare {
    * claim. A new blocker or new input reopens it.
    */
   async close(threadId: string | number, options: CloseOptions = {}): Promise<void> {
-    await closeThread(this.context, threadIdOf(threadId), options);
+    await closeThread(this.#context, threadIdOf(threadId), options);
   }
 
   /** Gives a thread up, whatever holds it open. Its blockers stay on record, and its triggers no longer fire. */
   async abandon(threadId: string | number, options: AbandonOptions): Promise<void> {
-    await abandonThread(this.context, threadIdOf(threadId), options);
+    await abandonThread(this.#context, threadIdOf(threadId), options);
   }
 
   /** Reopens a closed or abandoned thread. Any other keeps its status. */
   async reopen(threadId: string | number, options: ReopenOptions): Promise<void> {
-    await reopenThread(this.context, threadIdOf(threadId), options);
+    await reopenThread(this.#context, threadIdOf(threadId), options);
   }
 
   /**
@@ -37,7 +47,7 @@ export class Threads extends ThreadCare {
    * ids. If it rejects part of the way through, sending it again with the same `id` reaches the rest.
    */
   signal(signal: Signal): Promise<string[]> {
-    return deliverSignal(this.context, signal);
+    return deliverSignal(this.#context, signal);
   }
 
   /**
@@ -45,6 +55,35 @@ export class Threads extends ThreadCare {
    * trigger fires once, however many processes sweep.
    */
   sweep(options: LifecycleOptions = {}): Promise<string[]> {
-    return sweepDueTriggers(this.context, options);
+    return sweepDueTriggers(this.#context, options);
+  }
+
+  /**
+   * Makes an independent thread that resumes where `from` would, with its snapshots, handoff history and status, and
+   * without its receipts, journal or claim. Rejects with `THREAD_CONFLICT` if `to` exists.
+   */
+  async copy(from: string | number, to: string | number): Promise<void> {
+    await copyThread(this.#context, threadIdOf(from), threadIdOf(to));
+  }
+
+  /**
+   * Drops old snapshots and deletes idle threads, in short transactions. It keeps all that a resume needs, and the
+   * handoff history, journal and receipts. Without `threadIds`, it also clears old tombstones and unfinished imports.
+   */
+  prune(options: PruneOptions = {}): Promise<PruneReport> {
+    return prune(this.#context, options);
+  }
+
+  /** Reads every snapshot of a thread from the database and recomputes its digest. Damage is reported, not thrown. */
+  async verify(threadId: string | number, options: VerifyOptions = {}): Promise<VerifyReport> {
+    return verifyThread(this.#context, threadIdOf(threadId), options);
+  }
+
+  /**
+   * Moves every thread to the current key, and encrypts those that are not sealed yet. If some cannot be opened, it
+   * does the others and then rejects with `WRONG_KEY` or `CORRUPT_DATA`.
+   */
+  reseal(options: ResealOptions = {}): Promise<ResealReport> {
+    return reseal(this.#context, options);
   }
 }
