@@ -1,7 +1,8 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { CheckpointTuple } from "@langchain/langgraph-checkpoint";
 import type { Context } from "../context.js";
-import { claimLost, threadBusy } from "../errors.js";
+import { claimLost, corruptData, threadBusy } from "../errors.js";
+import { damagedHead } from "../threads/damaged-head.js";
 import { traced } from "../tracing.js";
 import { addressOf, claimTokenIn } from "./address.js";
 import { fetchSnapshots } from "./fetch.js";
@@ -39,6 +40,8 @@ export function getTuple(context: Context, config: RunnableConfig): Promise<Chec
     if (run && stored && !snapshot && checkpointId !== null && wasPruned(stored.row, checkpointId)) {
       throw prunedError(threadId, checkpointId);
     }
+    const headId = nsKey === 0 ? stored?.ledger.headId : null;
+    if (!snapshot && headId && (checkpointId ?? headId) === headId) throw corruptData("the head is missing");
     if (!fetched || !stored || !snapshot) return undefined;
     span.setAttributes({
       "gen_ai.conversation.id": threadId,
@@ -47,5 +50,5 @@ export function getTuple(context: Context, config: RunnableConfig): Promise<Chec
       "handoff.bytes_read": fetched.bytes,
     });
     return tupleOf(context, threadId, snapshot, fetched, stored.ledger);
-  });
+  }).catch((error: unknown) => damagedHead(context, config, error));
 }

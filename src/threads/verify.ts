@@ -171,6 +171,8 @@ export async function verifyThread(context: Context, threadId: string, options: 
   if (damaged.length > 0 && (await factsOf(context, threadId))?.epoch !== facts.epoch) {
     return verifyThread(context, threadId, options);
   }
+  // A save would go on naming the damaged items that the cache still has.
+  if (damaged.length > 0) context.lanes.forget(threadId);
   const sound = newestSoundOf(links, reasons);
   return {
     isSound: damaged.length === 0 && missingRows === 0,

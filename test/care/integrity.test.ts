@@ -1,4 +1,5 @@
 import { AIMessage, HumanMessage } from "@langchain/core/messages";
+import type { RunnableConfig } from "@langchain/core/runnables";
 import { emptyCheckpoint } from "@langchain/langgraph";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
@@ -170,6 +171,36 @@ describe("threads.verify", () => {
     await expect(chat.getState(on("t"))).rejects.toMatchObject({ code: "CORRUPT_DATA" });
     expect(textsOf(await chat.invoke({ messages: ["again"] }, report.newestSound))).toHaveLength(4);
     expect(textsOf((await chat.getState(on("t"))).values)[2]).toBe("again");
+  });
+
+  it.each([
+    ["an item", "handoff_items where id = 4"],
+    ["its row", "handoff_snapshots where checkpoint_id in (select head_id from $schema.handoff_threads)"],
+  ])("refuses each read of a head that lost %s, and lets each way of continuing replace it", async (_, rows) => {
+    const database = await testDatabase();
+    const saver = database.saver();
+    const [warm, cold] = [chatGraph(saver), chatGraph(database.saver())];
+    const ways: Record<string, (config: RunnableConfig) => Promise<unknown>> = {
+      input: (config) => warm.invoke({ messages: [long("two")] }, config),
+      none: (config) => warm.invoke(null, config),
+      update: (config) => warm.updateState(config, { messages: ["edit"] }, "reply"),
+      runner: (config) => saver.runner(warm, { name: "worker" }).invoke({ messages: ["run"] }, config),
+    };
+    for (const id of Object.keys(ways)) {
+      for (const text of ["one", "two"]) await warm.invoke({ messages: [long(text)] }, on(id));
+    }
+    await database.query(`delete from $schema.${rows}`);
+    const refused = { code: "CORRUPT_DATA" };
+    await expect(database.saver().getTuple(on("none"))).rejects.toMatchObject(refused);
+    for (const head of [on("none"), { configurable: { thread_id: "none", checkpoint_id: undefined } }]) {
+      await expect(cold.getState(head)).rejects.toMatchObject(refused);
+      await expect(cold.invoke({ messages: ["lost"] }, head)).rejects.toMatchObject(refused);
+      await expect(cold.updateState(head, { messages: [] })).rejects.toMatchObject(refused);
+    }
+    for (const [id, way] of Object.entries(ways)) {
+      await way((await saver.threads.verify(id)).newestSound ?? {});
+      expect(textsOf((await cold.getState(on(id))).values).slice(0, 2)).toEqual([long("one"), `Re: ${long("one")}`]);
+    }
   });
 
   it("finds a digest that does not match, and a row of writes that is gone", async () => {
