@@ -1,12 +1,13 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { sql } from "drizzle-orm";
 import { restore } from "../codec/restore.js";
-import type { Tree } from "../codec/tree.js";
+import { toSqlText } from "../codec/text.js";
+import { entriesOf, type Tree } from "../codec/tree.js";
 import type { Context } from "../context.js";
 import { corruptData, hasCode, threadNotFound } from "../errors.js";
 import { type PrivacyTier, tierRank } from "../handoffs/model.js";
 import { clearanceOf } from "../input.js";
-import { configOf } from "../snapshots/address.js";
+import { configOf, snapshotKey } from "../snapshots/address.js";
 import { stateDigestOf } from "../snapshots/body.js";
 import { fetchSnapshots } from "../snapshots/fetch.js";
 import { ThreadMemory } from "../snapshots/memory.js";
@@ -57,6 +58,9 @@ async function factsOf({ db }: Context, threadId: string): Promise<ThreadFacts |
 /** Reads past the saver's cache, which would hide damage. */
 class Inspection {
   readonly faults = { body: new Map<SnapshotLink, string>(), writes: new Map<SnapshotLink, string>() };
+  /** By `snapshotKey`: the rebuilt channels that changed at a snapshot, and the channels that its writes name. */
+  readonly #changed = new Map<string, string[]>();
+  readonly #written = new Map<string, string[]>();
   readonly #memory: ThreadMemory;
   /** Successive snapshots share most of their values. */
   #restored = new WeakSet<object>();
@@ -78,21 +82,31 @@ class Inspection {
     }
   }
 
+  /** Whether a channel changed between the two, by a write that is not there. */
+  lacksWrite(parent: SnapshotLink, child: SnapshotLink, channel: string): boolean {
+    const hasChanged = this.#changed.get(snapshotKey(child.nsKey, child.id))?.includes(channel) === true;
+    return hasChanged && !this.#written.get(snapshotKey(parent.nsKey, parent.id))?.includes(channel);
+  }
+
   async #faultIn(links: SnapshotLink[], parts: Part[]): Promise<string | undefined> {
     const [withBody, withWrites] = [parts.includes("body"), parts.includes("writes")];
     const targets = links.map(({ nsKey, id }) => ({ nsKey, id, withBody, withWrites }));
     try {
       const fetched = await fetchSnapshots(this.context, this.#memory, targets, this.context.db);
-      for (const { body, digest, isStub } of fetched?.snapshots ?? []) {
+      for (const { nsKey, id, body, digest, isStub } of fetched?.snapshots ?? []) {
         for (const tree of [body.header, body.versions, body.seen, body.metadata, ...body.values.children]) {
           this.#restore(tree);
         }
         const plain = stateDigestOf(body);
         const expected = (!isStub && this.#memory.dataKey?.keyed(plain)) || plain;
         if (expected.toString("hex") !== digest) throw corruptData("the state does not match its digest");
+        const changed = entriesOf(body.changedAt).flatMap(([name, at]) => (restore(at) === id ? toSqlText(name) : []));
+        this.#changed.set(snapshotKey(nsKey, id), changed);
       }
-      for (const { writes } of [...(fetched?.writes.values() ?? [])].flat(2)) {
+      for (const [key, rows] of fetched?.writes ?? []) {
+        const writes = rows.flat().flatMap((call) => call.writes);
         for (const [, tree] of writes) this.#restore(tree);
+        this.#written.set(key, [...new Set(writes.map(([channel]) => toSqlText(channel)))]);
       }
       const last = fetched?.snapshots.at(-1);
       if (last) this.#memory.remember(last);
@@ -114,9 +128,11 @@ class Inspection {
 /** Adds the snapshots that are whole themselves, but have a channel that is rebuilt from one that is not. */
 function reasonsOf(
   links: SnapshotLink[],
-  { body, writes }: Inspection["faults"],
+  inspection: Inspection,
+  hasLostRows: boolean,
   hasHistory: (nsKey: number, channel: string) => boolean,
 ): Map<SnapshotLink, string> {
+  const { body, writes } = inspection.faults;
   const parentOf = parentsAmong(links);
   const cut = new Map<SnapshotLink, Set<string>>();
   const reasons = new Map<SnapshotLink, string>();
@@ -125,6 +141,8 @@ function reasonsOf(
     const isCut = (channel: string): boolean => {
       if (link.parentId === null || !hasHistory(link.nsKey, channel)) return false;
       if (!parent || writes.has(parent)) return true;
+      // On its own that proves nothing: with durability "exit", an ordinary channel's writes are never saved.
+      if (hasLostRows && inspection.lacksWrite(parent, link, channel)) return true;
       return parent.replayed.includes(channel) ? cut.get(parent)?.has(channel) === true : body.has(parent);
     };
     const channels = link.replayed.filter(isCut);
@@ -161,9 +179,9 @@ export async function verifyThread(context: Context, threadId: string, options: 
     checked += chunk.length;
     options.onProgress?.({ checked, snapshots: links.length });
   }
-  const reasons = reasonsOf(links, inspection.faults, await channelHistoryOf(context, threadId, links));
-  const damaged = [...reasons].map(([{ ns, id }, reason]) => ({ checkpointNs: ns, checkpointId: id, reason }));
   const { headId, missingRows } = facts;
+  const reasons = reasonsOf(links, inspection, missingRows > 0, await channelHistoryOf(context, threadId, links));
+  const damaged = [...reasons].map(([{ ns, id }, reason]) => ({ checkpointNs: ns, checkpointId: id, reason }));
   if (headId !== null && !links.some(({ ns, id }) => ns === "" && id === headId)) {
     damaged.push({ checkpointNs: "", checkpointId: headId, reason: "the head is missing" });
   }

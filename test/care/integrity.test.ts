@@ -217,14 +217,21 @@ describe("threads.verify", () => {
     });
   });
 
-  it("names each snapshot whose DeltaChannel is rebuilt from a missing one", async () => {
+  it.each([
+    ["snapshot", "handoff_snapshots where step = 3"],
+    [
+      "write",
+      "handoff_writes where checkpoint_id in (select checkpoint_id from $schema.handoff_snapshots where step = 3)",
+    ],
+  ])("names each snapshot whose DeltaChannel is rebuilt from a missing %s", async (kind, rows) => {
     const database = await testDatabase();
     const saver = database.saver();
     for (const word of ["a", "b", "c"]) await deltaGraph(saver).invoke({ word }, on("t"));
-    await database.query("delete from $schema.handoff_snapshots where step = 3");
+    await database.query(`delete from $schema.${rows}`);
     const { damaged, newestSound } = await saver.threads.verify("t");
     expect(damaged).toHaveLength(4);
-    await expect(deltaGraph(saver).getState(on("t"))).rejects.toMatchObject({ code: "CORRUPT_DATA" });
+    if (kind === "snapshot")
+      await expect(deltaGraph(saver).getState(on("t"))).rejects.toMatchObject({ code: "CORRUPT_DATA" });
     expect((await deltaGraph(saver).getState(newestSound ?? {})).values.list).toEqual(["a", "z", "a0", "a1", "a2"]);
   });
 

@@ -119,6 +119,16 @@ describe("prune with keepLast", () => {
     expect(after.map(({ values }) => values)).toEqual(before.slice(0, 7).map(({ values }) => values));
   });
 
+  it("leaves a thread whose head is damaged the snapshots that it can continue from", async () => {
+    const database = await testDatabase();
+    const saver = database.saver();
+    for (const id of ["item", "row", "sound"]) await draftGraph(saver).invoke({ count: 2 }, on(id));
+    await database.query("delete from $schema.handoff_items where thread = 1 and id = 2");
+    await database.query("delete from $schema.handoff_snapshots where thread = 2 and step = 2");
+    expect(await saver.threads.prune({ keepLast: 1 })).toMatchObject({ threads: 3, threadsPruned: 1, snapshots: 3 });
+    expect((await saver.threads.verify("item")).newestSound).toBeDefined();
+  });
+
   it("refuses a misspelt or impossible option", async () => {
     const { threads } = (await testDatabase()).saver();
     for (const options of [{ keepLast: 0 }, { keepLast: 1, threadId: "t" }, { threadIds: "t" }, { dryRun: "no" }]) {

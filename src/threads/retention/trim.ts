@@ -1,8 +1,11 @@
 import type { Context } from "../../context.js";
 import type { Session } from "../../db/database.js";
+import { hasCode } from "../../errors.js";
 import { bridgeOver } from "../../receipts/branch.js";
 import { verifiedSnapshotIds } from "../../receipts/verified.js";
 import { snapshotKey } from "../../snapshots/address.js";
+import { fetchSnapshots } from "../../snapshots/fetch.js";
+import { ThreadMemory } from "../../snapshots/memory.js";
 import { chunksOf, readLinks, type SnapshotLink } from "../snapshot-links.js";
 import { channelHistoryOf } from "./channel-history.js";
 import { resumePoints, withAncestry } from "./keep.js";
@@ -26,6 +29,19 @@ interface Plan {
   surplus: SnapshotLink[];
 }
 
+/** The older snapshots are then the only ones to continue from. Without its key, a thread is taken to be sound. */
+async function isHeadDamaged(context: Context, threadId: string): Promise<boolean> {
+  const head = { nsKey: 0, id: null, withBody: true, withWrites: true };
+  const memory = new ThreadMemory(threadId);
+  try {
+    const fetched = await fetchSnapshots(context, memory, [head], context.db);
+    return fetched?.snapshots.length === 0 && memory.stored?.ledger.headId !== null;
+  } catch (error) {
+    if (!hasCode(error, "WRONG_KEY", "CORRUPT_DATA")) throw error;
+    return error.code === "CORRUPT_DATA";
+  }
+}
+
 async function planOf(context: Context, { key, threadId }: Candidate, keepLast: number): Promise<Plan | undefined> {
   const { db } = context;
   const mark = await markOf(db, key, false);
@@ -35,7 +51,7 @@ async function planOf(context: Context, { key, threadId }: Candidate, keepLast: 
   if (points.length === links.length) return undefined;
   const kept = withAncestry(links, points, await channelHistoryOf(context, threadId, links));
   const surplus = links.filter((link) => !kept.has(link)).reverse();
-  return surplus.length > 0 ? { mark, surplus } : undefined;
+  return surplus.length > 0 && !(await isHeadDamaged(context, threadId)) ? { mark, surplus } : undefined;
 }
 
 /** Locks the thread, and tells whether the plan still holds: nothing has come to depend on what it drops. */
