@@ -1,4 +1,4 @@
-import { type BaseCheckpointSaver, Command } from "@langchain/langgraph";
+import { type BaseCheckpointSaver, Command, emptyCheckpoint } from "@langchain/langgraph";
 import { PostgresSaver } from "@langchain/langgraph-checkpoint-postgres";
 import type pg from "pg";
 import { expect, it } from "vitest";
@@ -137,6 +137,16 @@ describeOnServer("moving between the official saver and this one", () => {
     const textsIn = async (saver: BaseCheckpointSaver) =>
       (await collect(chatGraph(saver).getStateHistory(on("t")))).map(({ values, next }) => [textsOf(values), next]);
     expect(await textsIn(official)).toEqual(await textsIn(ours));
+  });
+
+  it("reports each thread whose id it cannot take, and copies those that come after", async () => {
+    const { ours, official } = await both();
+    const refused = ["", ...Array.from({ length: 10 }, (_, n) => String(n).repeat(2001))];
+    for (const id of [...refused, "t"]) {
+      await official.put(on(id), emptyCheckpoint(), { source: "input", step: -1, parents: {} }, {});
+    }
+    const failed = refused.map((threadId) => ({ threadId, error: { code: "INVALID_INPUT" } }));
+    expect(await migrateThreads({ from: official, to: ours })).toMatchObject({ copied: 1, failed });
   });
 
   it("warns when the target picks another head", async () => {

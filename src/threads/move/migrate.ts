@@ -37,7 +37,7 @@ export interface MigrateReport {
   failed: { threadId: string; error: Error }[];
 }
 
-/** So many failures in a row are not the threads' own. */
+/** So many failures of unknown cause in a row are not the threads' own. */
 const MAX_FAILURES_IN_A_ROW = 10;
 
 function checkSavers({ from, to, onWarning }: MigrateOptions): void {
@@ -87,11 +87,10 @@ export async function migrateThreads(options: MigrateOptions): Promise<MigrateRe
       failuresInARow = 0;
     } catch (error) {
       signal?.throwIfAborted();
-      if (
-        hasCode(error, "NOT_SET_UP", "DATABASE_UNAVAILABLE", "DATABASE_LOCKED") ||
-        ++failuresInARow === MAX_FAILURES_IN_A_ROW
-      )
-        throw error;
+      if (hasCode(error, "NOT_SET_UP", "DATABASE_UNAVAILABLE", "DATABASE_LOCKED")) throw error;
+      // Threads with the same fault often have like ids, and would bar all later ones at every attempt.
+      const isThreadsOwn = hasCode(error, "INVALID_INPUT", "LIMIT_EXCEEDED", "CORRUPT_DATA");
+      if (!isThreadsOwn && ++failuresInARow === MAX_FAILURES_IN_A_ROW) throw error;
       report.failed.push({ threadId, error: error instanceof Error ? error : new Error(String(error)) });
     }
     threads++;

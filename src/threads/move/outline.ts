@@ -113,7 +113,9 @@ export async function* threadIdsIn(saver: BaseCheckpointSaver): AsyncGenerator<s
       select thread_id from ${db.tables.threads} where not is_staged and thread_id > ${last}
       order by thread_id limit ${IDS_PER_PAGE}`) ??
     official?.query(
-      `select distinct thread_id from ${official.name} where thread_id > $1 order by thread_id limit ${IDS_PER_PAGE}`,
+      // The official saver accepts the empty id, which must be reported rather than passed over.
+      `select distinct thread_id from ${official.name} where thread_id ${last === "" ? ">=" : ">"} $1
+        order by thread_id limit ${IDS_PER_PAGE}`,
       [last],
     );
   if (db || official) {
