@@ -22,30 +22,33 @@ const EXIT_BY_CODE: Record<HandoffErrorCode, number> = {
 };
 
 /** The library's advice names its methods and options. */
-const COMMAND_TERMS: [string, string][] = [
+const COMMAND_TERMS = new Map([
   ['Call saver.setup(), or run "handoff setup"', 'Run "handoff setup"'],
   [
     "Wait for the claim to end, or pass the claim's config",
     "Wait for the claim to end, or for its holder to release it",
   ],
-  ["pass the claim's token", "have its holder close it"],
-  ["Raise maxChars", "Raise --max-chars"],
-  ["copy them with migrateThreads()", 'copy them with "handoff import --from-schema"'],
-  ["handoffs.accept()", '"handoff accept"'],
+  ["Ask them to accept it", 'Ask them to run "handoff accept"'],
+  ["Resolve or transfer it", 'Use "handoff set" with --resolve or --transfer'],
+  ["pass that saver as importFrom, or copy them with migrateThreads()", 'copy them with "handoff import"'],
+  ["Run saver.threads.reseal()", "Have your app run saver.threads.reseal()"],
+  ["key must be an Ed25519 private key, as a KeyObject or", "--key must be an Ed25519 private key, as"],
   ["handoffs.get()", '"handoff show"'],
   ["handoffs.update()", '"handoff set"'],
-  ["journal.read()", '"handoff log"'],
-  ["memories.get()", '"handoff memory search"'],
-  ["receipts.list()", '"handoff show"'],
   ["threads.abandon()", '"handoff abandon"'],
-  ["threads.list()", '"handoff show"'],
   ["threads.verify()", '"handoff verify"'],
   ["encryption.allowUnsealed", "HANDOFF_ALLOW_UNSEALED=1"],
   ["encryption.keys", "HANDOFF_KEYS"],
-];
+]);
 
+const TERM_OR_QUOTE = new RegExp(
+  [...COMMAND_TERMS.keys()].map((term) => term.replace(/[.()]/g, "\\$&")).join("|") + /|"(?:[^"\\\n]|\\.)*"/.source,
+  "g",
+);
+
+/** What a message quotes is the user's own text, and stays as it is. */
 export function inCommandTerms(message: string): string {
-  return COMMAND_TERMS.reduce((result, [library, command]) => result.replaceAll(library, command), message);
+  return message.replace(TERM_OR_QUOTE, (found) => COMMAND_TERMS.get(found) ?? found);
 }
 
 export interface Failure {

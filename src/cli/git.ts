@@ -32,5 +32,5 @@ export async function gitActivity(io: Io): Promise<BriefSection[]> {
   if (!branch || !changes) return [];
   const state = changes.length === 0 ? "nothing uncommitted" : count(changes.length, "uncommitted change");
   const items = [`On ${branch[0] ?? "a detached head"}, with ${state}`, ...commits];
-  return [{ title: "Recent git activity", items, source: '"git log"' }];
+  return [{ title: "Recent git activity", items, source: "git" }];
 }

@@ -9,7 +9,7 @@ export interface BriefSection {
   title: string;
   /** The most useful first, since those at the end are left out first. */
   items: string[];
-  /** Where to read what does not fit, such as "handoffs.get()". */
+  /** Where to read what does not fit, such as "the journal". */
   source: string;
   /** Items that exist beyond those given. */
   more?: number;
@@ -42,7 +42,7 @@ function footerOf(parts: Part[], isShort: boolean): string {
   if (missing.length === 0) return "";
   if (isShort) {
     const total = missing.reduce((sum, { left, cut }) => sum + left + cut, 0);
-    return `\n\nNot shown in full: ${total}. Raise maxChars, or see ${missing[0]?.source}.`;
+    return `\n\nNot shown in full: ${total} ${total === 1 ? "item" : "items"}.`;
   }
   const lines = [...new Set(missing.map(({ source }) => source))].map((source) => {
     const counts = missing

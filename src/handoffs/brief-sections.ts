@@ -7,7 +7,9 @@ import type { BriefSection } from "./brief-layout.js";
 import { describeGaps } from "./gaps.js";
 import type { Blocker, Evidence, ReopenTrigger } from "./model.js";
 
-const HANDOFF = "handoffs.get()";
+// Models and people read a brief too, so it names records and not the methods that read them.
+const HANDOFF = "the handoff";
+const JOURNAL = "the journal";
 
 /** What a brief takes from the records around a handoff, as the reader's clearance allows. */
 export interface BriefRecords {
@@ -75,17 +77,17 @@ export function briefSectionsOf(thread: ThreadSummary, records: BriefRecords): B
     section("Next step", handoff.nextSteps.slice(0, 1), { leads: true }),
     section("Thread-local blockers", local.map(withKey), { leads: true }),
     section("Transferred blockers", transfers.map(transferText), { leads: true }),
-    section("Last change of status", statusChanges, { source: "journal.read()" }),
-    section("Run", run, { source: "threads.list()" }),
+    section("Last change of status", statusChanges, { source: JOURNAL }),
+    section("Run", run, { source: "the thread's status" }),
     section("Context", labelled({ Focus: focus, Summary: summary, Project: project, Branch: branch })),
     section("Later steps", handoff.nextSteps.slice(1)),
-    section("Failed attempts", attempts, { source: "journal.read()", more: records.olderAttempts }),
-    section("Stale receipts", unmetChecks(records.receipts, checkNames), { source: "receipts.list()" }),
+    section("Failed attempts", attempts, { source: JOURNAL, more: records.olderAttempts }),
+    section("Stale receipts", unmetChecks(records.receipts, checkNames), { source: "the receipts" }),
     section("Decisions", decisions.toReversed()),
     section("Completed", handoff.completed.toReversed()),
     section("Evidence", handoff.evidence.map((evidence) => evidenceText(evidence, receipts)).toReversed()),
     section("Reopen triggers", handoff.reopenTriggers.map(triggerText)),
-    section("Memories", memories, { source: "memories.get() and search()" }),
-    section("Gaps", gaps.length > 0 ? [`This handoff has ${describeGaps(gaps)}.`] : [], { source: "threads.list()" }),
+    section("Memories", memories, { source: "the memories" }),
+    section("Gaps", gaps.length > 0 ? [`This handoff has ${describeGaps(gaps)}.`] : []),
   ];
 }

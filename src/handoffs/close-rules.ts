@@ -24,7 +24,7 @@ function blockerReasons(ledger: Ledger): string[] {
     const named = `${quoted(blocker.description)}${key}`;
     if (blocker.locality === "thread-local") return [`The blocker ${named} is thread-local. Resolve or transfer it.`];
     if (blocker.locality !== "transferred" || blocker.accepted) return [];
-    return [`${quoted(blocker.owner)} has not accepted the transfer ${named}. They do so with handoffs.accept().`];
+    return [`${quoted(blocker.owner)} has not accepted the transfer ${named}. Ask them to accept it.`];
   });
   const derived = waitsOf(ledger.progress).map(({ key, source, redacted }) => {
     return `${redacted} (key ${quoted(key)}). ${source === "interrupt" ? "Answer it" : "Resume the run"}.`;
@@ -37,13 +37,15 @@ function runReasons({ progress }: Ledger, claim: ClaimRow | null, { token, isOwn
   if (isOwnRun && (isHolder || !claim?.isLive)) return [];
   if (claim?.isRun) {
     const agent = quoted(claim.agent);
-    if (!claim.isLive) return [`A run by ${agent} crashed. Recover it with runner.recover().`];
+    if (!claim.isLive) return [`A run by ${agent} crashed. A runner of that name must recover it first.`];
     return isHolder ? [] : [`It is running under the claim of ${agent}. Wait for the run to end.`];
   }
   const reasons: string[] = [];
   if (claim?.isLive && !isHolder) {
     const until = new Date(claim.expiresAt).toISOString();
-    reasons.push(`It is claimed by ${quoted(claim.agent)} until ${until}. Wait, or pass the claim's token.`);
+    reasons.push(
+      `It is claimed by ${quoted(claim.agent)} until ${until}. Until then, only the claim's holder can close it.`,
+    );
   }
   if (!isOwnRun && runStateOf(progress) === "pending") {
     const nodes = [...new Set(nextNodesOf(progress))].map(quoted).join(", ");
@@ -52,7 +54,10 @@ function runReasons({ progress }: Ledger, claim: ClaimRow | null, { token, isOwn
   return reasons;
 }
 
-/** All that holds a thread open apart from its required checks, each with what to do about it. */
+/**
+ * All that holds a thread open apart from its required checks, each with what to do about it. Models and people
+ * read these too, so they name no method.
+ */
 export function reasonsToStayOpen(ledger: Ledger, claim: ClaimRow | null, closer: Closer): string[] {
   return [...blockerReasons(ledger), ...runReasons(ledger, claim, closer)];
 }

@@ -23,5 +23,5 @@ export function gapsOf(sheet: Sheet, status: ThreadStatus): Gap[] {
 
 /** As in "The handoff has ...". */
 export function describeGaps(gaps: Gap[]): string {
-  return gaps.map((gap) => LACKS[gap]).join(", and ");
+  return new Intl.ListFormat("en-GB").format(gaps.map((gap) => LACKS[gap]));
 }

@@ -67,7 +67,7 @@ export async function closeThread(
     return gapsOf(sheetIn(draft.ledger.current), "closed");
   });
   if (gaps.length === 0) return;
-  const message = `A thread was closed with a handoff that has ${describeGaps(gaps)}. handoffs.update() can add to it.`;
+  const message = `Thread ${JSON.stringify(threadId)} is closed, but its handoff has ${describeGaps(gaps)}.`;
   context.settings.warn({ code: "HANDOFF_GAPS", message, threadId });
 }
 

@@ -27,13 +27,17 @@ export async function runCommand(args: string[], input: string, cwd: string, env
 /** The SDK's client, on a `handoff mcp` process. `call` gives a reply's text, after "error: " if it is one. */
 export async function connectMcp(args: string[], cwd: string) {
   const client = new Client({ name: "test", version: "1" });
-  await client.connect(
-    new StdioClientTransport({ command: process.execPath, args: await argvOf(["mcp", ...args]), cwd }),
-  );
+  const argv = await argvOf(["mcp", ...args]);
+  const transport = new StdioClientTransport({ command: process.execPath, args: argv, cwd, stderr: "pipe" });
+  let stderr = "";
+  transport.stderr?.on("data", (chunk) => {
+    stderr += chunk;
+  });
+  await client.connect(transport).catch((cause) => Promise.reject(new Error(`It did not start: ${stderr}`, { cause })));
   afterTest(() => client.close());
   const call = async (name: string, given?: object): Promise<string> => {
     const { content, isError } = await client.callTool({ name, arguments: given as Record<string, unknown> });
     return `${isError ? "error: " : ""}${(content as { text: string }[])[0]?.text}`;
   };
-  return { client, call };
+  return { client, call, stderr: () => stderr };
 }

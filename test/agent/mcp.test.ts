@@ -67,7 +67,7 @@ it("lets go of the embedded database while idle, so that a hook gets its turn", 
 
 describeOnServer("on a server", () => {
   it("each checkpoint replaces the project's last, and history stays", async () => {
-    const { saver, call } = await serve();
+    const { saver, call, stderr } = await serve();
     expect(await call("get_checkpoint")).toBe('Project "atlas" has no checkpoint.');
     await call("store_checkpoint", checkpoint);
     expect(JSON.parse(await call("get_checkpoint", { project: "atlas" }))).toMatchObject({
@@ -98,6 +98,12 @@ describeOnServer("on a server", () => {
     ]);
 
     expect(await call("close_thread")).toBe("The thread is closed.");
+    await expect
+      .poll(stderr, { timeout: 30_000 })
+      .toBe(
+        'warning: Thread "project:atlas" is closed, but its handoff has no focus, no evidence for its completed work ' +
+          "and no reopen trigger.\n",
+      );
     await call("store_checkpoint", { summary: "More to do." });
     expect(JSON.parse(await call("get_checkpoint")).status).toBe("open");
   });
@@ -120,7 +126,10 @@ describeOnServer("on a server", () => {
     await call("store_checkpoint", { summary: "Waiting.", in_progress_blocked: ["Raise the quota"] });
     await call("store_checkpoint", { summary: "Not waiting." });
     expect(await call("update_handoff", { resolve: ["Raise the quota"] })).toMatch(/^error: .*has not accepted/s);
-    expect(await call("close_thread")).toMatch(/^error: The thread stays open.*"ops" has not accepted/s);
+    const refusal = await call("close_thread");
+    expect(refusal).toMatch(/^error: The thread stays open.*"ops" has not accepted/s);
+    // A model can call no method of the library.
+    expect(refusal + (await call("get_brief", { maxChars: 200 }))).not.toMatch(/\w\(\)/);
     await saver.handoffs.accept(threadId, "Raise the quota", { owner: "ops" });
     expect(await call("close_thread")).toBe("The thread is closed.");
     expect(await saver.journal.read({ types: ["attempt"] })).toMatchObject([{ agent: "ada" }]);

@@ -97,10 +97,21 @@ describe("progress", () => {
     expect(await cli.ok("brief", "t", "--no-git")).not.toContain("git");
     expect(await cli.ok("brief", "t", "--clearance", "public-safe")).not.toContain("git");
     expect((await cli.json("brief", "t", "--max-chars", "200")).brief.length).toBeLessThanOrEqual(200);
+    const cut = await cli.run("brief", "t", "--max-chars", "200");
+    expect(cut.stdout).toMatch(/Not shown in full: \d+ items?\.\n$/);
+    expect(cut.stderr).toContain("raise --max-chars");
+    expect((await cli.run("brief", "t")).stderr).toBe("");
   });
 });
 
 describe("closing", () => {
+  it("quotes a blocker as it was written, even one that names a method", async () => {
+    const cli = await project();
+    const blocker = 'Ask why "handoffs.get()" ignores encryption.keys';
+    await cli.ok("set", "t", "--blocker", blocker);
+    expect((await cli.run("done", "t")).stderr).toContain(JSON.stringify(blocker));
+  });
+
   it("lists every reason in the command's own terms, and ends the claim once it succeeds", async () => {
     const cli = await project();
     await cli.ok("claim", "t", "-a", "ada");
@@ -112,7 +123,11 @@ describe("closing", () => {
     const refused = await cli.run("done", "t", "-a", "ada");
     expect(refused.code).toBe(1);
     expect(refused.stderr).toMatch(/"No design".*\n.*"handoff accept".*\n.*"handoff abandon"/);
-    expect((await cli.run("accept", "t", "-a", "ada")).code).toBe(3);
+    expect(refused.stderr).toContain('Use "handoff set" with --resolve or --transfer');
+    expect(await cli.run("accept", "t", "-a", "ada")).toMatchObject({
+      code: 3,
+      stderr: expect.stringContaining(`owner: "legal"`),
+    });
     await cli.ok("accept", "t", "-a", "legal");
     await cli.ok("set", "t", "--resolve", "No design");
     expect((await cli.run("done", "t", "-a", "bob")).code).toBe(1);

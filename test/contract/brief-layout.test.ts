@@ -35,7 +35,7 @@ test("a brief keeps to maxChars, has only its own headings, and counts all that 
   fc.assert(
     fc.property(awkward, lists, fc.integer({ min: 200, max: 5000 }), (threadId, itemLists, maxChars) => {
       const sections = itemLists.map((items, index): BriefSection => {
-        return { title: `Section ${index}`, items, source: "memories.get() and search()", leads: index < 3 };
+        return { title: `Section ${index}`, items, source: "the thread's status", leads: index < 3 };
       });
       const brief = layOutBrief(threadId, "abandoned, and its run is interrupted", sections, maxChars);
       expect(brief.length).toBeLessThanOrEqual(maxChars);

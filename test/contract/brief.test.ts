@@ -72,8 +72,8 @@ test("a long handoff keeps its next step and a share of each section, and counts
   }
   const shown = (what: string) => brief.split(`\n- ${what} `).length - 1;
   expect(brief.split("## Not shown\n")[1]).toBe(
-    `- In handoffs.get(): Thread-local blockers (1 cut short); Decisions (${500 - shown("Decision")} more); ` +
-      `Completed (${500 - shown("Item")} more)\n- In journal.read(): Failed attempts (${250 - shown("Attempt")} more)`,
+    `- In the handoff: Thread-local blockers (1 cut short); Decisions (${500 - shown("Decision")} more); ` +
+      `Completed (${500 - shown("Item")} more)\n- In the journal: Failed attempts (${250 - shown("Attempt")} more)`,
   );
   expect(await saver.handoffs.brief("t", { maxChars: 200 })).toMatch(/^(?=.{0,200}$).*- Run a long.*Not shown/s);
   await expect(saver.handoffs.brief("t", { maxChars: 199 })).rejects.toMatchObject({ code: "INVALID_INPUT" });
@@ -121,7 +121,7 @@ test("a thread that declared nothing still shows where its run stands", async ()
   await graphOf(saver, undefined, { interruptBefore: ["work"] }).invoke({ note: "" }, on("t"));
   expect(await saver.handoffs.brief("t")).toBe(
     "# Handoff: t\n\nStatus: open, and its run is pending\n\n## Run\n- Nodes due: work\n\n" +
-      "## Gaps\n- This handoff has no focus, and no next step.",
+      "## Gaps\n- This handoff has no focus and no next step.",
   );
   expect(await saver.handoffs.brief("none")).toBeUndefined();
 });

@@ -12,11 +12,16 @@ type ReasonFlags = AsAgent & { reason: string };
 
 async function onlyTransferTo(session: Session, id: string, owner: string): Promise<string> {
   const { blockers } = (await requireThread(session, id)).handoff;
-  const theirs = blockers.filter((blocker) => blocker.locality === "transferred" && blocker.owner === owner);
-  const waiting = theirs.filter((blocker) => "accepted" in blocker && !blocker.accepted);
+  const transfers = blockers.filter((blocker) => blocker.locality === "transferred");
+  const theirs = transfers.filter((transfer) => transfer.owner === owner);
+  const waiting = theirs.filter(({ accepted }) => !accepted);
   const [only, other] = waiting.length > 0 ? waiting : theirs;
   const [thread, name] = [JSON.stringify(id), JSON.stringify(owner)];
-  if (!only) throw new HandoffError("NOT_FOUND", `Thread ${thread} has no blocker that was transferred to ${name}.`);
+  if (!only) {
+    const owners = [...new Set(transfers.map((transfer) => JSON.stringify(transfer.owner)))].join(", ");
+    const advice = owners && ` Give --agent the transfer's owner: ${owners}.`;
+    throw new HandoffError("NOT_FOUND", `Thread ${thread} has no blocker that was transferred to ${name}.${advice}`);
+  }
   if (!other || waiting.length === 0) return only.key;
   throw invalidInput(`Name the transfer to accept: ${waiting.map(({ key }) => JSON.stringify(key)).join(", ")}.`);
 }

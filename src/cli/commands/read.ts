@@ -5,7 +5,6 @@ import { threadIdOf } from "../../input.js";
 import type { ListThreadsOptions, ThreadSummary } from "../../threads/list.js";
 import { type AsReader, clearanceOption, jsonObject, someOf, wholeNumber } from "../arguments.js";
 import { define } from "../define.js";
-import { inCommandTerms } from "../failure.js";
 import { relativeTime, stateText } from "../format.js";
 import { gitActivity } from "../git.js";
 import { claimOn, requireThread } from "../lookup.js";
@@ -40,9 +39,12 @@ async function brief(session: Session, id: string, flags: AsReader & { maxChars?
   const activity = git && (options.clearance ?? "private") === "private" ? await gitActivity(session.io) : [];
   const markdown = await getBrief((await session.connect()).context, threadIdOf(id), options, activity);
   if (markdown === undefined) throw threadNotFound(id);
-  const reworded = markdown.replace(/\n\n(## Not shown\n|Not shown in full: ).*$/s, inCommandTerms);
-  const shown = reworded.length <= Math.max(markdown.length, options.maxChars ?? 4000) ? reworded : markdown;
-  return { json: { threadId: id, brief: shown }, text: block(shown) };
+  const isCut = /^(## )?Not shown/m.test(markdown);
+  return {
+    json: { threadId: id, brief: markdown },
+    text: block(markdown),
+    aside: isCut ? 'For the rest, raise --max-chars, or use "handoff show" and "handoff log".' : undefined,
+  };
 }
 
 const COLUMNS: [title: string, cell: (thread: ThreadSummary) => Optional][] = [
