@@ -1,6 +1,8 @@
+import { getViewName } from "drizzle-orm";
 import pg from "pg";
 import { failureOf } from "../db/failure.js";
 import { HandoffError, invalidInput } from "../errors.js";
+import { viewsIn } from "../schema.js";
 import { CONNECT_TIMEOUT_MS } from "./connect.js";
 import type { Session } from "./session.js";
 
@@ -14,6 +16,8 @@ type Run = (text: string, params?: unknown[]) => Promise<{ fields: { name: strin
 /** A read-only transaction still allows the likes of `copy … to` a file, so only queries are let in. */
 const QUERY = /^(?:[\s(]|--[^\n\r]*[\n\r]|\/\*(?:(?!\/\*|\*\/).)*\*\/)*(select|with|values|table|explain|show)\b/is;
 const READ_ONLY = "25006";
+const NO_SUCH_RELATION = "42P01";
+const VIEWS_HINT = `The views are ${Object.values(viewsIn("handoff")).map(getViewName).join(", ")}.`;
 
 const { builtins } = pg.types;
 const asText = (value: string): string => value;
@@ -32,8 +36,11 @@ const PARSERS: Record<number, (value: string) => unknown> = {
 /** The statement is the user's own, so unlike the library's errors these may quote it. */
 function errorFrom(error: unknown): HandoffError {
   const { sqlState, isTransient } = failureOf(error);
-  const { message, hint } = error as { message: string; hint?: string };
+  const { message, hint = sqlState === NO_SUCH_RELATION ? VIEWS_HINT : undefined, routine } = error as pg.DatabaseError;
   const details = sqlState ? { sqlState } : {};
+  // Told by its routine, since the message is in the server's language and the code is that of any syntax error.
+  if (sqlState === "42601" && routine === "exec_parse_message")
+    return new HandoffError("INVALID_INPUT", '"handoff sql" takes one query at a time.', details);
   if (sqlState === READ_ONLY)
     return new HandoffError("INVALID_INPUT", `"handoff sql" only reads: ${message}.`, details);
   const isMistake = /^(0A|21|22|3F|42(?!501))/.test(sqlState ?? "");

@@ -48,8 +48,12 @@ function sqlSuite(embedded: boolean): void {
     const cli = await project({ embedded });
     expect(await cli.run("sql", "select * from handofs")).toMatchObject({
       code: 2,
-      stderr: 'error: Postgres says: relation "handofs" does not exist.\n',
+      stderr: expect.stringMatching(
+        /^error: Postgres says: relation "handofs" does not exist\. The views are .*current_handoffs.*\.\n$/,
+      ),
     });
+    expect((await cli.json("sql", "select 1; select 2")).error.message).toMatch(/one query at a time/);
+    expect((await cli.json("sql", "select from from")).error.message).toMatch(/^Postgres says: syntax error/);
   });
 }
 

@@ -67,7 +67,9 @@ export function addImportCommand(program: Command, session: Session): void {
   define(program, {
     usage: "import [id...]",
     summary: "copy threads from the official Postgres saver",
-    details: "It never changes the source, and can be stopped and run again. With no id, it copies every thread.",
+    details:
+      "It never changes the source, and can be stopped and run again. With no id, it copies every thread. " +
+      "It needs @langchain/langgraph-checkpoint-postgres to be installed in the project.",
     examples: [
       "import --from-schema public",
       "import support-42 --from-schema public --from-db postgres://old-host/app",
