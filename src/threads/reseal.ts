@@ -8,6 +8,7 @@ import { HandoffError, hasCode, invalidInput } from "../errors.js";
 import { sealAttachments } from "../journal/attachments.js";
 import { sealReceipts } from "../receipts/store.js";
 import { newStamp } from "../snapshots/change.js";
+import { deleteRows } from "./delete.js";
 import { checkJobOptions, type JobOptions } from "./job.js";
 import { rekeyRow, STATE_TABLES, withoutWaitText } from "./rekey.js";
 import { pagesOf, updateBytes } from "./rows.js";
@@ -75,10 +76,20 @@ async function resealThread(session: Session, keyring: Keyring, key: number): Pr
   return row.key_id === null ? "sealed" : "rewrapped";
 }
 
+/** A copy that was killed halfway belongs to no thread, and would keep its plain text until prune found it. */
+async function deletePlainStages(session: Session): Promise<void> {
+  const staged = await session.query<{ key: number }>(sql`
+    select key from ${session.tables.threads} where is_staged and has_content and key_id is null
+    order by key for update`);
+  for (const { key } of staged) await deleteRows(session, key);
+}
+
 export async function reseal({ db, settings }: Context, options: ResealOptions): Promise<ResealReport> {
   checkJobOptions(options, []);
   const { keyring } = settings;
   if (!keyring) throw invalidInput("reseal needs a key to seal with. Give the saver the encryption option.");
+  options.signal?.throwIfAborted();
+  await db.transaction(deletePlainStages, { isSlow: true });
   const report: ResealReport = { sealed: 0, rewrapped: 0 };
   const failures: { threadId: string; error: HandoffError }[] = [];
   for (let after: number | undefined = 0; after !== undefined; ) {

@@ -97,6 +97,25 @@ describe("encryption", () => {
     expect(await strict.threads.reseal()).toEqual({ sealed: 0, rewrapped: 0 });
   });
 
+  it("seals the input of a crashed run so that it is still recovered, and drops an unfinished plain copy", async () => {
+    const database = await testDatabase();
+    const [plain, sealed] = [database.saver(), database.saver(SEALED)];
+    await chatGraph(plain).invoke({ messages: [SECRET] }, on("half-copied"));
+    await database.query("update $schema.handoff_threads set is_staged = true");
+    // The run is held before it has saved anything, so its input is all that there is of it.
+    plain.getTuple = async () => {
+      expect(shows(JSON.stringify((await rowsOf(database)).handoff_runs), SECRET)).toBe(true);
+      await database.query("update $schema.handoff_threads set claim_expires_at = now() where claim_is_run");
+      await sealed.threads.reseal();
+      expect(shows(await dumpOf(database), SECRET)).toBe(false);
+      await sealed.runner(chatGraph(sealed), { name: "worker" }).recover();
+      throw new Error("crashed");
+    };
+    const run = plain.runner(chatGraph(plain), { name: "worker" }).invoke({ messages: [SECRET] }, on("t"));
+    await expect(run).rejects.toThrow("crashed");
+    expect(textsOf((await chatGraph(sealed).getState(on("t"))).values)).toEqual([SECRET, `Re: ${SECRET}`]);
+  });
+
   it("rotates keys without rewriting any state", async () => {
     const database = await testDatabase();
     await plant(database.saver(SEALED));

@@ -38,7 +38,7 @@ export class Stage {
   lost(): HandoffError {
     return new HandoffError(
       "THREAD_DELETED",
-      `The unfinished copy of thread ${JSON.stringify(this.threadId)} was deleted, by deleteThread or because it ` +
+      `The unfinished copy of thread ${JSON.stringify(this.threadId)} was deleted, by deleteThread, by reseal, or because it ` +
         "took more than a day. Start it again.",
     );
   }
