@@ -4,9 +4,9 @@ import { fieldsOf, threadIdOf } from "../input.js";
 /** What every long job takes. */
 export interface JobOptions<Progress> {
   /** Called with the totals so far, as the job goes on. */
-  onProgress?: (progress: Progress) => void;
+  onProgress?: ((progress: Progress) => void) | undefined;
   /** Stops the job at its next step, and rejects with the signal's reason. Running it again finishes the work. */
-  signal?: AbortSignal;
+  signal?: AbortSignal | undefined;
 }
 
 /** A misspelt option is refused: without its `threadIds` or `dryRun`, a job would do far more than was meant. */

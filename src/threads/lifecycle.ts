@@ -2,7 +2,7 @@ import { nameOf } from "../input.js";
 
 export interface LifecycleOptions {
   /** Who the journal names. */
-  agent?: string;
+  agent?: string | undefined;
 }
 
 export function agentOf({ agent }: LifecycleOptions): string | undefined {

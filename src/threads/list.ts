@@ -12,7 +12,7 @@ import {
   type ThreadStatus,
   tierRank,
 } from "../handoffs/model.js";
-import { choiceOf, clearanceOf, integerOf, nameOf } from "../input.js";
+import { choiceOf, clearanceOf, fieldsOf, integerOf, nameOf } from "../input.js";
 
 const STATUSES: ThreadStatus[] = ["open", "blocked", "closed", "abandoned"];
 const RUN_STATES: RunState[] = ["running", "crashed", "interrupted", "failed", "pending", "idle"];
@@ -35,16 +35,16 @@ export interface ThreadSummary {
 }
 
 export interface ListThreadsOptions {
-  status?: ThreadStatus | ThreadStatus[];
-  runState?: RunState | RunState[];
-  project?: string;
+  status?: ThreadStatus | ThreadStatus[] | undefined;
+  runState?: RunState | RunState[] | undefined;
+  project?: string | undefined;
   /** Matches threads whose metadata contains this. */
-  metadata?: Record<string, Json>;
+  metadata?: Record<string, Json> | undefined;
   /** Default: 50. At most 1,000. */
-  limit?: number;
+  limit?: number | undefined;
   /** From the page before. */
-  cursor?: string;
-  clearance?: PrivacyTier;
+  cursor?: string | undefined;
+  clearance?: PrivacyTier | undefined;
 }
 
 export interface ThreadPage {
@@ -99,7 +99,7 @@ function isJsonFilter(value: unknown, depth = 0): boolean {
 }
 
 export async function listThreads(session: Session, options: ListThreadsOptions): Promise<ThreadPage> {
-  if (!isPlainObject(options as unknown)) throw invalidInput("threads.list takes an object of options.");
+  fieldsOf(options, "the options", ["status", "runState", "project", "metadata", "limit", "cursor", "clearance"]);
   const { status, runState, project, metadata, cursor } = options;
   const limit = integerOf(options.limit ?? 50, "limit", 1, MAX_PAGE);
   const clearance = clearanceOf(options.clearance);

@@ -17,7 +17,7 @@ const MAX_PART = 2000;
 export interface ReopenOptions extends LifecycleOptions {
   reason: string;
   /** The key of the trigger that this fires by hand. It adds a thread-local blocker, as a signal does. */
-  trigger?: string;
+  trigger?: string | undefined;
 }
 
 /** Adds a thread-local blocker for each trigger. One with an `after` condition is spent, so it leaves the handoff. */

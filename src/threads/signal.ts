@@ -28,9 +28,9 @@ const MAX_ID_BYTES = 2000;
 export interface Signal extends LifecycleOptions {
   event: string;
   /** A plain object, taken as `JSON.stringify` writes it. A trigger matches if this contains its `where`. */
-  data?: object;
+  data?: object | undefined;
   /** The sender's id for this occurrence. Within 30 days, the same event with the same id acts once. */
-  id?: string;
+  id?: string | undefined;
 }
 
 function dataJsonOf(data: unknown = {}): string {

@@ -18,7 +18,7 @@ import { chunksOf, parentsAmong, readLinks, type SnapshotLink } from "./snapshot
 
 export interface VerifyOptions extends JobOptions<{ checked: number; snapshots: number }> {
   /** The reader's tier. A thread above it looks absent. */
-  clearance?: PrivacyTier;
+  clearance?: PrivacyTier | undefined;
 }
 
 export interface VerifyReport {

@@ -134,6 +134,8 @@ describe("prune with keepLast", () => {
     for (const options of [{ keepLast: 0 }, { keepLast: 1, threadId: "t" }, { threadIds: "t" }, { dryRun: "no" }]) {
       await expect(threads.prune(options as never)).rejects.toMatchObject({ code: "INVALID_INPUT" });
     }
+    // Passed over, this one would show private threads to a public reader.
+    await expect(threads.list({ clearence: "public-safe" } as never)).rejects.toMatchObject({ code: "INVALID_INPUT" });
   });
 
   it("changes no result of reading or continuing a head, at whatever moment it runs", async () => {

@@ -18,11 +18,11 @@ export interface MigrateOptions extends JobOptions<MigrateProgress> {
   from: BaseCheckpointSaver;
   to: BaseCheckpointSaver;
   /** Default: every thread of `from`. */
-  threadIds?: readonly (string | number)[];
+  threadIds?: readonly (string | number)[] | undefined;
   /** Also copy threads that were deleted from `to`, if that is a `HandoffSaver`. */
-  restoreDeleted?: boolean;
+  restoreDeleted?: boolean | undefined;
   /** Default: the `onWarning` of whichever saver is a `HandoffSaver`, else `process.emitWarning`. */
-  onWarning?: (warning: HandoffWarning) => void;
+  onWarning?: ((warning: HandoffWarning) => void) | undefined;
 }
 
 export interface MigrateReport {

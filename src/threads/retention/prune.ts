@@ -29,13 +29,13 @@ export interface PruneReport {
 
 export interface PruneOptions extends JobOptions<PruneReport> {
   /** Default: every thread. */
-  threadIds?: readonly (string | number)[];
+  threadIds?: readonly (string | number)[] | undefined;
   /** Keeps this many of each thread's latest snapshots, and whatever it takes to resume from them. */
-  keepLast?: number;
+  keepLast?: number | undefined;
   /** Deletes threads unchanged for this long, unless claimed, blocked, or holding a transfer or a reopen trigger. */
-  deleteIdleForMs?: number;
+  deleteIdleForMs?: number | undefined;
   /** Reports what would be removed, and removes nothing. */
-  dryRun?: boolean;
+  dryRun?: boolean | undefined;
 }
 
 const THREADS_PER_PAGE = 500;
