@@ -12,9 +12,9 @@ const MAX_CHECKS = 1000;
 
 export interface CloseOptions extends LifecycleOptions {
   /** Each must have a current receipt. */
-  requiredChecks?: readonly string[];
+  requiredChecks?: readonly string[] | undefined;
   /** The token of the caller's claim on the thread. */
-  token?: string;
+  token?: string | undefined;
 }
 
 export interface AbandonOptions extends LifecycleOptions {
