@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Context } from "../context.js";
 import { claimLost, threadBusy } from "../errors.js";
 import { idOf, integerOf, nameOf, textOf, threadIdOf } from "../input.js";
+import type { JournalLine } from "../journal/model.js";
 import { CLAIM_KEY, claimValue } from "../snapshots/address.js";
 import type { ClaimRow } from "../snapshots/store.js";
 import { editThread, readLedger, type ThreadEdit } from "../threads/edit.js";
@@ -66,6 +67,11 @@ function heldClaim({ claim, draft }: ThreadEdit, token: string): ClaimRow {
   return claim;
 }
 
+/** A journal entry that names a claim's holder, which a public reader is not told. */
+export function claimLine(text: string): JournalLine {
+  return { type: "lifecycle", text, quotedTier: "internal-operational" };
+}
+
 /** What a journal entry adds about the expired claim that a new one replaces. */
 export function takeoverNote(expired: ClaimRow | null): string {
   if (!expired) return "";
@@ -81,7 +87,7 @@ async function acquire(context: Context, threadId: string, options: AcquireOptio
       return claimOf(threadId, claim.token, (await extendClaim(session, threadId, claim.token, leaseMs)) as Date);
     }
     if (claim?.isLive) throw threadBusy(threadId, claim.agent, new Date(claim.expiresAt));
-    draft.note({ type: "lifecycle", text: `Claimed by ${agent}${takeoverNote(claim)}` });
+    draft.note(claimLine(`Claimed by ${agent}${takeoverNote(claim)}`));
     return grant(edit, agent, leaseMs ?? DEFAULT_LEASE_MS);
   });
 }
@@ -126,7 +132,7 @@ export class Claims {
   async release(threadId: string | number, options: { token: string }): Promise<void> {
     const [id, token] = [threadIdOf(threadId), tokenIn(options)];
     await editThread(this.#context, id, {}, async (edit) => {
-      edit.draft.note({ type: "lifecycle", text: `Released by ${heldClaim(edit, token).agent}` });
+      edit.draft.note(claimLine(`Released by ${heldClaim(edit, token).agent}`));
       await clearClaim(edit.session, edit.key, token);
     });
   }
@@ -138,7 +144,7 @@ export class Claims {
     const note = options.note === undefined ? "" : `: ${textOf(options.note, "note")}`;
     const leaseMs = leaseIn(options);
     return editThread(this.#context, id, {}, async (edit) => {
-      edit.draft.note({ type: "lifecycle", text: `Reassigned from ${heldClaim(edit, token).agent} to ${to}${note}` });
+      edit.draft.note(claimLine(`Reassigned from ${heldClaim(edit, token).agent} to ${to}${note}`));
       return grant(edit, to, leaseMs ?? (await leaseMsOf(edit.session, edit.key)));
     });
   }

@@ -60,3 +60,16 @@ export function breakpointsOf(graph: CompiledGraph, run: Breakpoints): Breakpoin
     interruptAfter: run.interruptAfter ?? graph.config?.interruptAfter ?? graph.interruptAfter,
   };
 }
+
+/**
+ * The breakpoints that `agent.withConfig()` keeps in a private field. They show only in what the agent passes to its
+ * graph, so this calls a copy of the agent whose graph runs nothing.
+ */
+export async function wrapperBreakpoints(graph: RunnableGraph, compiled: CompiledGraph): Promise<Breakpoints> {
+  type Agent = RunnableGraph & { graph?: unknown; withConfig?(config: object): Agent };
+  const copy = isCompiled(graph) ? undefined : (graph as Agent).withConfig?.({});
+  if (!copy || !isCompiled(copy.graph) || copy.graph === compiled) return {};
+  Object.assign(copy.graph, { invoke: async (_input: unknown, config: RunConfig) => config });
+  const { interruptBefore, interruptAfter } = (await copy.invoke(null as never, {} as never)) as RunConfig;
+  return { interruptBefore, interruptAfter };
+}

@@ -6,8 +6,9 @@ import { configOf, nsKeyOf } from "../snapshots/address.js";
 import { getTuple } from "../snapshots/get.js";
 import { NULL_TASK_ID } from "../snapshots/routing.js";
 import { couldPauseAt, couldPauseUnseen } from "./breakpoints.js";
-import { breakpointsOf, type CompiledGraph, graphAt } from "./graph.js";
-import { type StoredRun, snapshotsAfter } from "./run-store.js";
+import { breakpointsOf, graphAt, wrapperBreakpoints } from "./graph.js";
+import type { StoredRun } from "./run-store.js";
+import type { RunnerSetup } from "./setup.js";
 
 export function namespaceIn({ config }: CheckpointTuple): string {
   return config.configurable?.checkpoint_ns ?? "";
@@ -39,25 +40,26 @@ export function markOf(heads: CheckpointTuple[]): string {
   return hash("sha256", JSON.stringify([...new Set(facts)].sort()), "base64");
 }
 
-/** Whether going on could pass a static breakpoint that the crashed run was not itself sent past. */
+/**
+ * Whether going on could pass a static breakpoint that the crashed run was not itself sent past. `saved` has the ids
+ * of the heads that the run saved.
+ */
 export async function couldBePaused(
-  context: Context,
-  threadKey: number,
-  graph: CompiledGraph,
+  { context, graph, compiled }: RunnerSetup,
   run: StoredRun,
   heads: CheckpointTuple[],
+  saved: ReadonlySet<string>,
 ): Promise<boolean> {
-  const ids = heads.map(({ checkpoint }) => checkpoint.id);
-  const saved = await snapshotsAfter(context.db, threadKey, ids, run.startSeq);
+  const given = { ...(await wrapperBreakpoints(graph, compiled)), ...run.settings.options };
   for (const head of heads) {
     if (!saved.has(head.checkpoint.id) && run.settings.inputKind !== "value") continue;
     const ns = namespaceIn(head);
-    const owner = graphAt(graph, ns);
+    const owner = graphAt(compiled, ns);
     if (!owner) {
       if (couldPauseUnseen(head, run.begun[nsKeyOf(ns)])) return true;
       continue;
     }
-    const breakpoints = breakpointsOf(owner, ns === "" ? run.settings.options : {});
+    const breakpoints = breakpointsOf(owner, ns === "" ? given : {});
     const parentConfig = breakpoints.interruptAfter?.length ? head.parentConfig : undefined;
     const parent = parentConfig && (await getTuple(context, parentConfig));
     if (couldPauseAt(head, parent, owner, breakpoints)) return true;

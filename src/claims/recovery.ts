@@ -7,9 +7,10 @@ import { untilAborted } from "./active-runs.js";
 import { settleAnswers } from "./answers.js";
 import type { RunConfig } from "./graph.js";
 import { HeldRun } from "./held-run.js";
+import { startingSubgraphsAfresh } from "./own-memory.js";
 import { couldBePaused, markOf, readHeads } from "./position.js";
 import { decodeInput } from "./run-input.js";
-import { noteProgress } from "./run-store.js";
+import { noteProgress, snapshotsAfter } from "./run-store.js";
 import { type RunnerSetup, spanAttributes, tracedRun } from "./setup.js";
 import { releaseUnrun, type Takeover } from "./takeover.js";
 
@@ -58,10 +59,11 @@ async function giveUp(setup: RunnerSetup, { claim, run, hasCommitted }: Takeover
 
 /** What to call the graph with. Undefined if that could pass a breakpoint. */
 async function resumptionOf(
-  { context, compiled }: RunnerSetup,
+  setup: RunnerSetup,
   { claim, run, ledger, hasCommitted, inputText }: Takeover,
   heads: CheckpointTuple[],
 ): Promise<Resumption | undefined> {
+  const { context, compiled } = setup;
   const { inputKind, start } = run.settings;
   const text = !hasCommitted || inputKind === "command" ? inputText() : undefined;
   const input = text === undefined ? null : await decodeInput(context.codec, text, inputKind);
@@ -71,8 +73,12 @@ async function resumptionOf(
   const isStillThere = ledger.headId === run.startHeadId && startId !== ledger.headId;
   if (isStillThere && inputKind !== "value") return { input: null, configurable: start };
   // Before the check, so that whoever resumes a pending thread does not give a spent answer either.
-  const configurable = await settleAnswers(context, claim, heads, { ...run, input });
-  return (await couldBePaused(context, claim.key, compiled, run, heads)) ? undefined : { input: null, configurable };
+  const answers = await settleAnswers(context, claim, heads, { ...run, input });
+  const ids = heads.map(({ checkpoint }) => checkpoint.id);
+  const saved = await snapshotsAfter(context.db, claim.key, ids, run.startSeq);
+  if (await couldBePaused(setup, run, heads, saved)) return undefined;
+  const savedHeads = heads.filter(({ checkpoint }) => saved.has(checkpoint.id));
+  return { input: null, configurable: { ...answers, ...startingSubgraphsAfresh(compiled, savedHeads) } };
 }
 
 async function configFor(setup: RunnerSetup, { claim, run, ledger }: Takeover, given: Resumption): Promise<RunConfig> {

@@ -89,6 +89,14 @@ export async function snapshotsAfter(session: Session, key: number, ids: string[
   return new Set(rows.map(({ id }) => id));
 }
 
+/** Whether a root snapshot that holds input was committed after `seq`. One of step -2 is only an empty anchor. */
+export async function hasInputAfter(session: Session, key: number, seq: number): Promise<boolean> {
+  const rows = await session.query(sql`
+    select 1 from ${session.tables.snapshots}
+    where thread = ${key} and ns_key = 0 and seq >= 0 and seq > ${seq} and step is distinct from -2 limit 1`);
+  return rows.length > 0;
+}
+
 /** The rows of writes, in commit order, of a root snapshot and of the subgraphs that ran since it was committed. */
 export function writeRowsUnder(session: Session, key: number, rootId: string) {
   const { writes, snapshots } = session.tables;

@@ -19,9 +19,9 @@ const MAX_WATCH_INTERVAL_MS = 5000;
 
 export interface RecoverOptions {
   /** How many threads are recovered at a time. Default: 8. */
-  concurrency?: number;
+  concurrency?: number | undefined;
   /** Once it is aborted, no more recoveries start. Those that have started are finished. */
-  signal?: AbortSignal;
+  signal?: AbortSignal | undefined;
 }
 
 function signalOf(signal: AbortSignal | undefined): AbortSignal | undefined {

@@ -14,11 +14,11 @@ export interface RunnerOptions {
   /** The same in every worker that runs this graph. A runner recovers only the runs of its own name. */
   name: string;
   /** How long after its last heartbeat a run counts as crashed. Default: 30,000. */
-  leaseMs?: number;
+  leaseMs?: number | undefined;
   /** On a claimed thread: wait for a turn (the default), or reject with `THREAD_BUSY`. */
-  whenBusy?: "wait" | "reject";
+  whenBusy?: "wait" | "reject" | undefined;
   /** How many recoveries in a row may crash without progress before the thread gets a blocker instead. Default: 5. */
-  maxRecoveries?: number;
+  maxRecoveries?: number | undefined;
   /** Rebuilds a thread's config for a recovery, since `configurable` and `context` are never stored. */
   config?: (
     threadId: string,
@@ -27,7 +27,11 @@ export interface RunnerOptions {
 }
 
 /** A runner's graph and its options, checked. */
-export interface RunnerSetup extends Required<Omit<RunnerOptions, "config">> {
+export interface RunnerSetup {
+  name: string;
+  leaseMs: number;
+  whenBusy: "wait" | "reject";
+  maxRecoveries: number;
   context: Context;
   active: ActiveRuns;
   graph: RunnableGraph;

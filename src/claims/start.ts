@@ -4,12 +4,13 @@ import { isCommand } from "@langchain/langgraph";
 import { frame } from "../codec/frame.js";
 import { HandoffError, hasCode, invalidInput, threadBusy } from "../errors.js";
 import type { Json } from "../handoffs/model.js";
+import { runStateOf } from "../handoffs/progress.js";
 import { addressOf, claimTokenIn } from "../snapshots/address.js";
 import { threadMetadataOf } from "../snapshots/saves.js";
 import type { ClaimRow } from "../snapshots/store.js";
 import { editThread, type ThreadEdit } from "../threads/edit.js";
 import { untilAborted } from "./active-runs.js";
-import { takeoverNote } from "./claims.js";
+import { claimLine, takeoverNote } from "./claims.js";
 import type { RunConfig } from "./graph.js";
 import type { RunClaim } from "./held-run.js";
 import { recoverRun } from "./recovery.js";
@@ -111,7 +112,10 @@ async function attempt(
   const crashed = await takeOver(setup, edit);
   if (crashed) return { crashed };
 
-  if (claim) draft.note({ type: "lifecycle", text: `Claimed by ${name}${takeoverNote(claim)}` });
+  if (claim) draft.note(claimLine(`Claimed by ${name}${takeoverNote(claim)}`));
+  // Its first snapshot would do this too, but recovery skips a thread that is still closed at a crash.
+  const hasWork = !request.isApproval || settings.start.checkpoint_id || runStateOf(draft.ledger.progress) !== "idle";
+  if (hasWork) draft.reopen("new input");
   // A recovery's `config` may need it before the run has saved anything.
   draft.mergeMetadata(request.metadata);
   const token = randomUUID();

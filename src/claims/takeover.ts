@@ -5,9 +5,10 @@ import { claimLost, hasCode } from "../errors.js";
 import type { Ledger } from "../handoffs/ledger.js";
 import { parsePatch } from "../handoffs/patch.js";
 import { editThread, type ThreadEdit } from "../threads/edit.js";
+import { claimLine } from "./claims.js";
 import type { RunClaim } from "./held-run.js";
 import { RUN_INPUT_ROLE } from "./run-input.js";
-import { beginRecovery, readRun, type StoredRun } from "./run-store.js";
+import { beginRecovery, hasInputAfter, readRun, type StoredRun } from "./run-store.js";
 import type { RunnerSetup } from "./setup.js";
 import { clearClaim, setClaim } from "./store.js";
 
@@ -18,6 +19,7 @@ export interface Takeover {
   claim: RunClaim;
   run: StoredRun;
   ledger: Ledger;
+  /** Whether the thread holds the run's input, which must then not be given again. */
   hasCommitted: boolean;
   /** Whether its recoveries are used up, with nothing at all saved since the last one. */
   isHopeless: boolean;
@@ -43,12 +45,15 @@ export async function takeOver(setup: RunnerSetup, edit: ThreadEdit): Promise<Ta
   const token = randomUUID();
   await setClaim(session, key, { token, agent: name, leaseMs, isRun: true });
   await beginRecovery(session, key, token, row.seq);
-  draft.note({ type: "lifecycle", text: `Recovering a crashed run of ${name}` });
+  draft.note(claimLine(`Recovering a crashed run of ${name}`));
+  // Under durability "exit", a subgraph's snapshots and a DeltaChannel's writes are saved ahead of any that has the input.
+  const hasCommitted =
+    run.settings.inputKind === "value" ? await hasInputAfter(session, key, run.startSeq) : row.seq !== run.startSeq;
   return {
     claim: { threadId, key, token, leaseMs },
     run,
     ledger: draft.ledger,
-    hasCommitted: row.seq !== run.startSeq,
+    hasCommitted,
     isHopeless: run.recoveries >= maxRecoveries && run.recoveredSeq === row.seq,
     inputText: () => (run.input ? unframe(run.input, RUN_INPUT_ROLE, dataKey).toString() : undefined),
   };

@@ -73,6 +73,39 @@ describe("a static breakpoint", () => {
     expect(trials.filter(({ did, outcome }) => did.has("deploy") || outcome !== "pending")).toEqual([]);
   });
 
+  it("that an agent got from withConfig is never passed", async () => {
+    const db = await testDatabase();
+    const pay = vi.fn(() => "paid");
+    const runnerOn = (checkpointer: HandoffSaver) => {
+      const model = new FakeToolCallingModel({ toolCalls: [[{ id: "1", name: "pay", args: {} }], []] });
+      const agent = createAgent({ model, tools: [tool(pay, { name: "pay", schema: z.object({}) })], checkpointer });
+      return checkpointer.runner(agent.withConfig({ interruptBefore: ["tools"] } as object), { name: "w" });
+    };
+    const saver = db.saver();
+    // The fifth save is the snapshot at the breakpoint.
+    await crashAt(saver, stallAfterSaves(saver, 5), runnerOn(saver).invoke({ messages: ["Pay"] }, on("t")));
+    expect((await db.saver().threads.list()).threads).toMatchObject([{ runState: "crashed", nextNodes: ["tools"] }]);
+    expect(await runnerOn(db.saver()).recover()).toEqual([{ threadId: "t", outcome: "pending" }]);
+    expect(pay).not.toHaveBeenCalled();
+  });
+
+  it.each([
+    [3, "before"],
+    [6, "after"],
+  ])("where a subgraph's own memory was left is not passed by new input (%i saves: %s it starts)", async (saves) => {
+    const db = await testDatabase();
+    const did: string[] = [];
+    const runnerOn = (saver: HandoffSaver) => {
+      const inner = steps((what) => void did.push(what)).compile({ checkpointer: true, interruptBefore: ["deploy"] });
+      return saver.runner(around(inner, saver), { name: "w" });
+    };
+    const saver = db.saver();
+    await runnerOn(saver).invoke({}, on("t"));
+    await crashAt(saver, stallAfterSaves(saver, saves), runnerOn(saver).invoke({}, on("t")));
+    expect(await runnerOn(db.saver()).recover()).toEqual([{ threadId: "t", outcome: "pending" }]);
+    expect(did).toEqual(["plan", "plan"]);
+  });
+
   it("that the crashed run was sent past does not stop its recovery, while the next one does", async () => {
     const build: Build = (checkpointer, did) =>
       steps(did)

@@ -1,9 +1,19 @@
 import { randomBytes } from "node:crypto";
 import { HumanMessage } from "@langchain/core/messages";
-import { Command, interrupt, Send, START, StateGraph, StateSchema, UntrackedValue } from "@langchain/langgraph";
+import {
+  Annotation,
+  Command,
+  DeltaChannel,
+  interrupt,
+  Send,
+  START,
+  StateGraph,
+  StateSchema,
+  UntrackedValue,
+} from "@langchain/langgraph";
 import type { SerializerProtocol } from "@langchain/langgraph-checkpoint";
 import { z } from "zod";
-import type { HandoffSaverOptions, RunnerOptions } from "../../src/index.js";
+import type { HandoffSaver, HandoffSaverOptions, RunnerOptions } from "../../src/index.js";
 import { type TestDatabase, testDatabase } from "../support/database.js";
 import { chain, crashAt, eventually, gate, lifecycleOf, on, pass, stallAfterSaves, threadRow } from "./support.js";
 
@@ -156,6 +166,47 @@ describe("a run that keeps crashing", () => {
 });
 
 describe("an input that was never committed", () => {
+  it("has reopened a closed thread, so that recovery does not skip it", async () => {
+    const db = await testDatabase();
+    const { saver, runner } = worker(db, { a: pass });
+    await runner.invoke({}, on("t"));
+    await saver.threads.close("t");
+    await runner.invoke(null, on("t"));
+    expect(await threadRow(db, "t")).toMatchObject({ status: "closed" });
+    await crashAt(saver, stallAfterSaves(saver, 0), runner.invoke({ log: ["new"] }, on("t")));
+    const later = worker(db, { a: pass });
+    expect(await later.runner.recover()).toEqual([{ threadId: "t", outcome: "finished" }]);
+    expect((await later.graph.getState(on("t"))).values.log).toEqual(["a", "new", "a"]);
+  });
+
+  it.each([[[]], [["old", "a"]]])("is replayed though durability exit saved deltas ahead of it, on %j", async (old) => {
+    const db = await testDatabase();
+    const log = () => new DeltaChannel<string[], string[]>((all, added) => [...(all ?? []), ...added.flat()]);
+    const graphOn = (checkpointer: HandoffSaver) =>
+      new StateGraph(Annotation.Root({ log }))
+        .addNode("a", () => ({ log: ["a"] }))
+        .addEdge(START, "a")
+        .compile({ checkpointer });
+    const [saver, later, config] = [db.saver(), db.saver(), { ...on("t"), durability: "exit" as const }];
+    const runner = saver.runner(graphOn(saver), { name: "worker" });
+    if (old.length > 0) await runner.invoke({ log: ["old"] }, config);
+    await crashAt(saver, stallAfterSaves(saver, 2), runner.invoke({ log: ["new"] }, config));
+    expect(await later.runner(graphOn(later), { name: "worker" }).recover()).toMatchObject([{ outcome: "finished" }]);
+    expect((await graphOn(later).getState(config)).values.log).toEqual([...old, "new", "a"]);
+  });
+
+  it("is replayed though durability exit saved a subgraph's memory ahead of it", async () => {
+    const db = await testDatabase();
+    const inner = chain({ inner: pass }).compile({ checkpointer: true });
+    const call = () => inner.invoke({}).then(pass);
+    const slow = gate();
+    const { saver, runner } = worker(db, { call, b: slow.step });
+    await crashAt(saver, slow.reached, runner.invoke({ log: ["in"] }, { ...on("t"), durability: "exit" }));
+    const later = worker(db, { call, b: pass });
+    expect(await later.runner.recover()).toEqual([{ threadId: "t", outcome: "finished" }]);
+    expect((await later.graph.getState(on("t"))).values.log).toEqual(["in", "call", "b"]);
+  });
+
   const reversing: SerializerProtocol = {
     dumpsTyped: async (value) => ["reversed", Buffer.from(JSON.stringify(value) ?? "null").reverse()],
     loadsTyped: async (_, bytes) => JSON.parse(Buffer.from(bytes).reverse().toString()),
