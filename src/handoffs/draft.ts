@@ -3,7 +3,7 @@ import type { JournalLine } from "../journal/model.js";
 import { tierOfLine } from "../journal/tier.js";
 import type { HandoffWarning } from "../warnings.js";
 import { diffBlockerRows } from "./blocker-rows.js";
-import { type ProgressEvent, withEvent } from "./events.js";
+import { type ProgressEvent, type TaskEvent, withEvent } from "./events.js";
 import { currentBlockersOf, currentSheetOf, type Ledger, rootSheetOf, sheetIn } from "./ledger.js";
 import { changesBetween, mergeSheets } from "./merge.js";
 import { isBlocking, type Json, mostPrivate, type PrivacyTier, type ThreadStatus, tierRank } from "./model.js";
@@ -100,6 +100,7 @@ export class LedgerDraft {
     const before = this.ledger.progress;
     const progress = withEvent(before, event, sheetIn(this.ledger.head));
     this.#setProgress(progress, event.kind === "subgraph" ? event.revision : null);
+    if (event.kind === "task" && event.updates.size > 0) this.#raiseFor(event, progress);
     if ((progress.tasks?.length ?? 0) >= MAX_LOOSE_TASKS) this.#applyTasks("folded");
     if (before.subgraphs === progress.subgraphs) return;
     const [was, is] = [before, progress].map(({ subgraphs = [] }) => new Set(subgraphs.map(({ ns }) => ns)));
@@ -191,6 +192,18 @@ export class LedgerDraft {
     const revision = this.revisionFor(rootSheetOf(this.ledger), this.ledger.head);
     const taskIds = [...((folded ?? progress.settled)?.taskIds ?? []), ...tasks.map((task) => task.taskId)];
     this.#setProgress({ ...progress, [as]: { revision: revision?.id ?? 0, taskIds } }, revision);
+  }
+
+  /**
+   * A task that names a tier raises the thread at once. The merge alone would not do: a live run or a paused subgraph
+   * has not seen the edit that lowered the thread, whose higher counter would publish what the task wrote.
+   */
+  #raiseFor({ taskId }: TaskEvent, { tasks = [], subgraphs = [] }: Progress): void {
+    const own = [...tasks, ...subgraphs.flatMap((subgraph) => subgraph.tasks)].filter((task) => task.taskId === taskId);
+    for (const { patch } of own.flatMap((task) => task.updates)) {
+      const tier = mostPrivate(this.ledger.tier, patch.privacyTier ?? undefined);
+      if (tier === patch.privacyTier) this.#set({ tier, isTierSet: true });
+    }
   }
 
   /** A handoff sets the thread's tier first, or raises it; and what would be public is screened. */

@@ -11,31 +11,31 @@ import { acceptanceOf } from "./transfer.js";
 
 export interface ReadOptions {
   /** The reader's tier. A thread above it looks absent. Default: "private", which sees everything. */
-  clearance?: PrivacyTier;
+  clearance?: PrivacyTier | undefined;
 }
 
 export interface GetHandoffOptions extends ReadOptions {
   /** Gives that snapshot's own handoff instead of the thread's current one. */
-  checkpointId?: string;
+  checkpointId?: string | undefined;
 }
 
 export interface UpdateHandoffOptions {
   /** Who the history and the journal name. */
-  agent?: string;
+  agent?: string | undefined;
   /** The app's drizzle transaction, so that both commit or neither does. */
-  tx?: AppTransaction;
+  tx?: AppTransaction | undefined;
 }
 
 export interface HistoryOptions extends ReadOptions {
   /** Default: all of them. */
-  limit?: number;
+  limit?: number | undefined;
   /** Only revisions before this one. */
-  before?: number;
+  before?: number | undefined;
 }
 
 export interface BriefOptions extends ReadOptions {
   /** Default: 4,000. At least 200. */
-  maxChars?: number;
+  maxChars?: number | undefined;
 }
 
 /** `saver.handoffs`: reading and editing handoffs from outside a graph. */

@@ -59,34 +59,36 @@ export interface HandoffState extends Omit<Handoff, "privacyTier" | "dedupeKey">
   _rev: Json;
 }
 
-export type BlockerInput = { key?: string; description: string } & (
+export type BlockerInput = { key?: string | undefined; description: string } & (
   | { locality?: "thread-local" }
-  | { locality: "transferred"; owner: string; accepted?: boolean; ref?: string }
-  | { locality: "reopen-trigger"; on?: Condition }
+  | { locality: "transferred"; owner: string; accepted?: boolean | undefined; ref?: string | undefined }
+  | { locality: "reopen-trigger"; on?: Condition | undefined }
 );
 
 /** A change to a handoff. Applied twice, it equals it applied once. */
 export interface HandoffPatch {
-  focus?: string | null;
-  summary?: string | null;
-  project?: string | null;
-  branch?: string | null;
+  focus?: string | null | undefined;
+  summary?: string | null | undefined;
+  project?: string | null | undefined;
+  branch?: string | null | undefined;
   /** Appended, without duplicates. So are `decisions`, `evidence` and `memoryIds`. */
-  completed?: readonly string[];
-  decisions?: readonly (string | Decision)[];
-  evidence?: readonly (string | Evidence)[];
+  completed?: readonly string[] | undefined;
+  decisions?: readonly (string | Decision)[] | undefined;
+  evidence?: readonly (string | Evidence)[] | undefined;
   /** Upserted by `key`, which defaults to the description. A string is a thread-local blocker. */
-  blockers?: readonly (string | BlockerInput)[];
+  blockers?: readonly (string | BlockerInput)[] | undefined;
   /** Replaces the list. */
-  nextSteps?: readonly string[];
-  reopenTriggers?: readonly (string | { key?: string; description: string; on?: Condition })[];
-  memoryIds?: readonly string[];
-  privacyTier?: PrivacyTier | null;
-  dedupeKey?: string | null;
+  nextSteps?: readonly string[] | undefined;
+  reopenTriggers?:
+    | readonly (string | { key?: string | undefined; description: string; on?: Condition | undefined })[]
+    | undefined;
+  memoryIds?: readonly string[] | undefined;
+  privacyTier?: PrivacyTier | null | undefined;
+  dedupeKey?: string | null | undefined;
   /** Keys of blockers or triggers to remove. */
-  resolve?: readonly string[];
+  resolve?: readonly string[] | undefined;
   /** Fields to empty before the rest is applied. */
-  clear?: readonly HandoffField[];
+  clear?: readonly HandoffField[] | undefined;
 }
 
 export type ThreadStatus = "open" | "blocked" | "closed" | "abandoned";

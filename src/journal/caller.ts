@@ -14,6 +14,7 @@ export interface Caller {
   /** The root snapshot that its step started from. */
   checkpointId: string;
   claimToken: string | null;
+  isInSubgraph?: boolean;
 }
 
 /** Undefined outside the nodes of this thread. */
@@ -21,7 +22,8 @@ export function callerIn(threadId: string): Caller | undefined {
   const config: RunnableConfig | undefined = AsyncLocalStorageProviderSingleton.getRunnableConfig();
   const checkpointId: unknown = config?.configurable?.checkpoint_map?.[""];
   if (typeof checkpointId !== "string" || String(config?.configurable?.thread_id) !== threadId) return undefined;
-  return { checkpointId, claimToken: claimTokenIn(config as RunnableConfig, threadId) };
+  const isInSubgraph = Object.keys(config?.configurable?.checkpoint_map).length > 1;
+  return { checkpointId, claimToken: claimTokenIn(config as RunnableConfig, threadId), isInSubgraph };
 }
 
 /** Who a record names by default: the claim's agent, if the call comes from that agent's run. */

@@ -15,36 +15,36 @@ import { plainSummary, type Summarize } from "./summary.js";
 
 export interface JournalQuery {
   /** Default: every thread. */
-  threadId?: string | number;
-  project?: string;
-  agent?: string;
-  types?: readonly JournalType[];
+  threadId?: string | number | undefined;
+  project?: string | undefined;
+  agent?: string | undefined;
+  types?: readonly JournalType[] | undefined;
   /** YYYY-MM-DD, in `timeZone`. */
-  day?: string;
+  day?: string | undefined;
   /** An IANA time zone. Default: this process's. */
-  timeZone?: string;
-  since?: Date;
+  timeZone?: string | undefined;
+  since?: Date | undefined;
   /** Not included. */
-  until?: Date;
+  until?: Date | undefined;
   /** Default: "active". */
-  from?: "active" | "archive" | "all";
+  from?: "active" | "archive" | "all" | undefined;
   /** Only the newest so many. Default: all of them. */
-  limit?: number;
+  limit?: number | undefined;
   /** Only entries before this one. Pass a page's first entry for the page before it. */
-  before?: Pick<JournalEntry, "threadId" | "id">;
+  before?: Pick<JournalEntry, "threadId" | "id"> | undefined;
   /** Entries above it look absent. Default: "private", which sees everything. */
-  clearance?: PrivacyTier;
+  clearance?: PrivacyTier | undefined;
 }
 
 export interface ConsolidateOptions {
   /** The cutoff. Default: the start of the day a week ago. */
-  before?: Date;
+  before?: Date | undefined;
   /** Default: every project. */
-  project?: string;
+  project?: string | undefined;
   /** Where days begin. Default: "UTC", so that every worker agrees. */
-  timeZone?: string;
+  timeZone?: string | undefined;
   /** Default: a list of the day's distinct entries. It is called outside the transaction. */
-  summarize?: Summarize;
+  summarize?: Summarize | undefined;
 }
 
 const QUERY_KEYS: (keyof JournalQuery)[] = [
@@ -67,8 +67,12 @@ function filterOf(query: JournalQuery, calendar: Calendar): EntryFilter {
   const { threadId, types, day, before } = query;
   if (day !== undefined && (query.since || query.until)) throw invalidInput("Pass either day, or since and until.");
   const from = choiceOf(query.from ?? "active", "from", ["active", "archive", "all"]);
+  const clearance = clearanceOf(query.clearance);
+  if (query.agent !== undefined && clearance === "public-safe") {
+    throw invalidInput("A public reader cannot filter by agent.");
+  }
   return {
-    clearance: clearanceOf(query.clearance),
+    clearance,
     threadId: threadId === undefined ? undefined : threadIdOf(threadId),
     project: query.project === undefined ? undefined : nameOf(query.project, "project"),
     agent: query.agent === undefined ? undefined : nameOf(query.agent, "agent"),
@@ -122,7 +126,7 @@ export class Journal {
   async readFile(
     threadId: string | number,
     digest: string,
-    options: { clearance?: PrivacyTier } = {},
+    options: { clearance?: PrivacyTier | undefined } = {},
   ): Promise<Buffer | undefined> {
     if (typeof digest !== "string" || !/^[0-9a-f]{64}$/.test(digest)) {
       throw invalidInput("digest must be the 64 hex digits that an entry's files give.");

@@ -30,7 +30,7 @@ export const JOURNAL_LIMITS = {
 export interface JournalLine {
   type: JournalType;
   text: string;
-  /** For a line that quotes older text: the thread's tier at that time. */
+  /** The tier of what the line quotes, where that may be above the thread's: older text, or a claim's holder. */
   quotedTier?: PrivacyTier;
 }
 
@@ -73,6 +73,6 @@ export interface NewJournalFile {
 export type NewJournalEntry = {
   text: string;
   /** Default: inside a run that holds the thread's claim, its agent. */
-  agent?: string;
-  files?: readonly NewJournalFile[];
-} & ({ type: Exclude<JournalType, "attempt"> } | { type: "attempt"; outcome: Outcome; reason?: string });
+  agent?: string | undefined;
+  files?: readonly NewJournalFile[] | undefined;
+} & ({ type: Exclude<JournalType, "attempt"> } | { type: "attempt"; outcome: Outcome; reason?: string | undefined });

@@ -67,7 +67,9 @@ export async function readEntries(session: Session, filter: EntryFilter): Promis
     before &&
       sql`(at, id) < (select at, id from ${entriesView(session)} where thread_id = ${before.threadId} and id = ${before.id})`,
   );
-  return (await selectEntries(session, where, filter.limit)).map(({ entry }) => entry);
+  const stored = await selectEntries(session, where, filter.limit);
+  // A save's entries name the claim's holder, whom the database adds unscreened.
+  return stored.map(({ entry }) => (clearance === "public-safe" ? { ...entry, agent: null } : entry));
 }
 
 /** Newest first, from the archive too. Checks that failed are among them. */

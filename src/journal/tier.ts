@@ -32,5 +32,5 @@ export function tierOfLine(
   threadTier: PrivacyTier,
   agent: string | null,
 ): PrivacyTier {
-  return screenRecord("journal entry", mostPrivate(threadTier, quotedTier), { text, agent }).tier;
+  return mostPrivate(screenRecord("journal entry", threadTier, { text, agent }).tier, quotedTier);
 }

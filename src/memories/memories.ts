@@ -8,12 +8,12 @@ import { MEMORY_LIMITS, MEMORY_TYPES, type Memory, type MemoryType, type NewMemo
 import { deleteMemories, memoriesById, searchMemories, upsertMemories, type ValidMemory } from "./store.js";
 
 export interface SearchMemoriesOptions {
-  project?: string;
-  type?: MemoryType;
+  project?: string | undefined;
+  type?: MemoryType | undefined;
   /** Default: 10. */
-  limit?: number;
+  limit?: number | undefined;
   /** Memories above it look absent. Default: "private", which sees everything. */
-  clearance?: PrivacyTier;
+  clearance?: PrivacyTier | undefined;
 }
 
 function parseMemory(given: NewMemory, what: string, defaultTier: PrivacyTier): [ValidMemory, HandoffWarning?] {
@@ -55,7 +55,7 @@ export class Memories {
   }
 
   /** The memories with these ids, such as a handoff's `memoryIds`, in order. Unknown ids are left out. */
-  async get(ids: readonly string[], options: { clearance?: PrivacyTier } = {}): Promise<Memory[]> {
+  async get(ids: readonly string[], options: { clearance?: PrivacyTier | undefined } = {}): Promise<Memory[]> {
     const { clearance } = fieldsOf(options, "the options", ["clearance"]);
     return memoriesById(this.#context.db, idsOf(ids), clearanceOf(clearance));
   }
@@ -78,7 +78,7 @@ export class Memories {
   }
 
   /** Returns how many were deleted. Ids that are unknown or above the clearance are ignored. */
-  async delete(ids: readonly string[], options: { clearance?: PrivacyTier } = {}): Promise<number> {
+  async delete(ids: readonly string[], options: { clearance?: PrivacyTier | undefined } = {}): Promise<number> {
     const clearance = clearanceOf(fieldsOf(options, "the options", ["clearance"]).clearance);
     const valid = idsOf(ids);
     return this.#context.db.transaction((session) => deleteMemories(session, valid, clearance));

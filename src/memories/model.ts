@@ -13,11 +13,11 @@ export const MEMORY_LIMITS = {
 export interface NewMemory {
   type: MemoryType;
   text: string;
-  project?: string | null;
+  project?: string | null | undefined;
   /** Default: the saver's `defaultPrivacyTier`, or the memory's present tier if that is more private. */
-  privacyTier?: PrivacyTier;
+  privacyTier?: PrivacyTier | undefined;
   /** Within a project, the same key is the same memory. With none, the same type and text are. */
-  dedupeKey?: string | null;
+  dedupeKey?: string | null | undefined;
 }
 
 export interface Memory {

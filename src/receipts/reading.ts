@@ -27,6 +27,13 @@ function headConfig(threadId: string): RunnableConfig {
 
 /** A node checks the snapshot that its step started from, whatever the tasks beside it write in the meantime. */
 async function readStateSubject(context: Context, threadId: string, subject: StateSubject, caller: Caller | undefined) {
+  // Its check would pass on the subgraph's state, and the receipt would vouch for the root's.
+  if (caller?.isInSubgraph) {
+    throw invalidInput(
+      "A node of a subgraph does not see the thread's state, so it cannot vouch for it. " +
+        "Check the state in a node of the root graph, or after the run.",
+    );
+  }
   const state = await readState(context, context.db, threadId, caller?.checkpointId);
   if (!state && !caller) throw threadNotFound(threadId);
   if (!state) {

@@ -16,28 +16,28 @@ import { lastVerifiedId } from "./verified.js";
 
 export interface CheckOptions {
   /** Default: "state". */
-  subject?: Subject;
+  subject?: Subject | undefined;
   /** What the subject's paths are relative to. Default: `process.cwd()`. */
-  cwd?: string;
+  cwd?: string | undefined;
   /** Who vouches for it. Default: inside a run that holds the thread's claim, its agent. */
-  issuer?: string;
+  issuer?: string | undefined;
 }
 
 export interface ListReceiptsOptions {
   /** Only the receipts of these checks. */
-  names?: readonly string[];
+  names?: readonly string[] | undefined;
   /** Judges files and work trees in this checkout, instead of the one where each was checked. */
-  cwd?: string;
+  cwd?: string | undefined;
   /** Receipts above it look absent. Default: "private", which sees everything. */
-  clearance?: PrivacyTier;
+  clearance?: PrivacyTier | undefined;
 }
 
 export interface AttestOptions {
   /** An Ed25519 private key, as a `KeyObject` or PEM. */
-  key?: KeyObject | string | Uint8Array;
+  key?: KeyObject | string | Uint8Array | undefined;
   /** Default: the SHA-256 of the public key's SPKI encoding, in hex. */
-  keyId?: string;
-  clearance?: PrivacyTier;
+  keyId?: string | undefined;
+  clearance?: PrivacyTier | undefined;
 }
 
 const MAX_NAMES = 1000;
@@ -110,7 +110,7 @@ export class Receipts {
   async lastVerified(
     threadId: string | number,
     names: readonly string[],
-    options: { clearance?: PrivacyTier } = {},
+    options: { clearance?: PrivacyTier | undefined } = {},
   ): Promise<RunnableConfig | undefined> {
     const id = threadIdOf(threadId);
     const clearance = clearanceOf(fieldsOf(options, "the options", ["clearance"]).clearance);
@@ -131,7 +131,7 @@ export class Receipts {
   attest(
     threadId: string | number,
     receipt: string,
-    options: AttestOptions & Required<Pick<AttestOptions, "key">>,
+    options: AttestOptions & { key: NonNullable<AttestOptions["key"]> },
   ): Promise<DsseEnvelope>;
   attest(threadId: string | number, receipt: string, options?: AttestOptions): Promise<InTotoStatement | DsseEnvelope>;
   async attest(threadId: string | number, receipt: string, options: AttestOptions = {}) {

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { Annotation, interrupt, START, StateGraph } from "@langchain/langgraph";
 import pg from "pg";
 import type { HandoffSaver, PrivacyTier } from "../../src/index.js";
+import { asks, resume, sends, stages } from "../handoffs/support.js";
 import { afterTest } from "../support/cleanup.js";
 import { describeOnServer } from "../support/database.js";
 import { graphOf, on, stage } from "./graphs.js";
@@ -70,6 +71,32 @@ test("a save sets the tier first or raises it, and only an update lowers it, acr
   await saver.handoffs.update("t", { privacyTier: "public-safe" });
   await graphOf(saver).invoke({ note: "" }, on("t"));
   expect(await tierOf(saver, "t")).toBe("public-safe");
+});
+
+test("a node that names a tier raises the thread, though an update that it has not seen lowered it", async () => {
+  const { saver } = await stage();
+  const lower = (threadId: string) => saver.handoffs.update(threadId, { privacyTier: "public-safe" });
+  const secret = { privacyTier: "private", summary: "Acme" } as const;
+  await saver.handoffs.update("live", { privacyTier: "private" });
+  await stages([{ a: () => lower("live").then(sends(secret) as () => object) }], saver).invoke({}, on("live"));
+  const paused = stages([{ inner: stages([{ a: asks("Go on?", secret) }]) }], saver);
+  await paused.invoke({ handoff: { privacyTier: "private" } }, on("paused"));
+  await lower("paused");
+  await paused.invoke(resume(), on("paused"));
+  expect([await tierOf(saver, "live"), await tierOf(saver, "paused")]).toEqual(["private", "private"]);
+});
+
+test("a public reader is not told who holds a claim", async () => {
+  const { saver } = await stage({ defaultPrivacyTier: "public-safe" });
+  const first = await saver.claims.acquire("t", { agent: "Acme 1" });
+  const claim = await saver.claims.reassign("t", { token: first.token, to: "ada@Acme.com", note: "token=hunter2x9Qz" });
+  await graphOf(saver, () => ({ completed: ["Shipped"] })).invoke({ note: "" }, claim.config);
+  await saver.claims.release("t", claim);
+  const reads = await readAll(saver, "t", "public-safe");
+  expect(reads.journal).toMatchObject([{ text: "Shipped" }]);
+  expect(JSON.stringify(reads)).not.toContain("Acme");
+  expect(JSON.stringify(await readAll(saver, "t", "internal-operational"))).not.toContain("hunter2");
+  await expect(saver.journal.read({ ...PUBLIC, agent: "Acme 1" })).rejects.toMatchObject({ code: "INVALID_INPUT" });
 });
 
 test("lowering the tier does not reveal what was written while it was higher", async () => {

@@ -201,6 +201,16 @@ describe("inside a node", () => {
     );
   });
 
+  it("refuses in a subgraph, whose state is not the thread's", async () => {
+    const saver = (await testDatabase()).saver();
+    const graph = new StateGraph(Annotation.Root({ total: Annotation<number>() }))
+      .addNode("inner", counting(saver, []))
+      .addEdge(START, "inner")
+      .compile({ checkpointer: saver });
+    await expect(graph.invoke({ total: 14 }, on("t"))).rejects.toThrow(/subgraph does not see the thread's state/);
+    expect(await statuses(saver)).toEqual([]);
+  });
+
   it("names the claim's agent as the issuer", async () => {
     const saver = (await testDatabase()).saver();
     const { config } = await saver.claims.acquire("t", { agent: "worker" });
