@@ -1,31 +1,9 @@
 import { interrupt } from "@langchain/langgraph";
 import fc from "fast-check";
-import type { HandoffPatch, HandoffSaver } from "../../src/index.js";
-import { type TestDatabase, testDatabase } from "../support/database.js";
+import type { HandoffPatch } from "../../src/index.js";
 import { patches } from "./arbitraries.js";
-import {
-  asks,
-  current,
-  DURABILITIES,
-  descriptions,
-  gate,
-  newThread,
-  resume,
-  sends,
-  snapshots,
-  stages,
-} from "./support.js";
-
-let db: TestDatabase;
-let saver: HandoffSaver;
-let other: HandoffSaver;
-
-beforeAll(async () => {
-  db = await testDatabase();
-  [saver, other] = [db.saver(), db.saver()];
-});
-
-const now = (id: string) => current(db, other, id);
+import { db, now, other, saver } from "./savers.js";
+import { asks, DURABILITIES, descriptions, gate, newThread, resume, sends, snapshots, stages } from "./support.js";
 
 describe.each(DURABILITIES)("with durability %s", (durability) => {
   describe.each(["the same", "another"])("edited from outside by %s saver", (who) => {

@@ -1,10 +1,9 @@
 import { setMaxListeners } from "node:events";
 import { Command, interrupt, Overwrite } from "@langchain/langgraph";
-import type { HandoffSaver } from "../../src/index.js";
-import { type TestDatabase, testDatabase } from "../support/database.js";
+import { testDatabase } from "../support/database.js";
+import { db, now, other, saver } from "./savers.js";
 import {
   asks,
-  current,
   DURABILITIES,
   descriptions,
   eventually,
@@ -17,18 +16,8 @@ import {
   stages,
 } from "./support.js";
 
-let db: TestDatabase;
-let saver: HandoffSaver;
-let other: HandoffSaver;
-
-beforeAll(async () => {
-  // LangGraph listens to one abort signal once for each task of a wide step.
-  setMaxListeners(200);
-  db = await testDatabase();
-  [saver, other] = [db.saver(), db.saver()];
-});
-
-const now = (id: string) => current(db, other, id);
+// LangGraph listens to one abort signal once for each task of a wide step.
+setMaxListeners(200);
 
 describe.each(DURABILITIES)("with durability %s", (durability) => {
   describe("attached", () => {

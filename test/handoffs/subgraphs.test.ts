@@ -1,9 +1,7 @@
 import { Annotation, Command, entrypoint, interrupt, Send, START, StateGraph, task } from "@langchain/langgraph";
-import type { HandoffSaver } from "../../src/index.js";
-import { type TestDatabase, testDatabase } from "../support/database.js";
+import { db, now, other, saver } from "./savers.js";
 import {
   asks,
-  current,
   DURABILITIES,
   descriptions,
   eventually,
@@ -16,17 +14,6 @@ import {
   snapshots,
   stages,
 } from "./support.js";
-
-let db: TestDatabase;
-let saver: HandoffSaver;
-let other: HandoffSaver;
-
-beforeAll(async () => {
-  db = await testDatabase();
-  [saver, other] = [db.saver(), db.saver()];
-});
-
-const now = (id: string) => current(db, other, id);
 
 describe.each(DURABILITIES)("with durability %s", (durability) => {
   describe.each([undefined, true] as const)("a subgraph with checkpointer: %s", (memory) => {
