@@ -50,6 +50,7 @@ CREATE TABLE "__schema__"."handoff_entries" (
 CREATE TABLE "__schema__"."handoff_items" (
 	"thread" bigint NOT NULL,
 	"id" integer NOT NULL,
+	"mark" integer NOT NULL,
 	"refs" integer[],
 	"body" "bytea" NOT NULL,
 	CONSTRAINT "handoff_items_pk" PRIMARY KEY("thread","id")

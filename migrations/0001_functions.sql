@@ -192,8 +192,8 @@ BEGIN
     END LOOP;
 
     IF change ? 'items' THEN
-      INSERT INTO handoff_items (thread, id, refs, body)
-      SELECT thread_key, i.id, i.refs, substring(bytes FROM base + i.start FOR i.length)
+      INSERT INTO handoff_items (thread, id, mark, refs, body)
+      SELECT thread_key, i.id, c.stamp % 2147483648, i.refs, substring(bytes FROM base + i.start FOR i.length)
       FROM jsonb_to_recordset(change->'items') AS i(id integer, refs integer[], start integer, length integer);
     END IF;
     FOR at IN 0 .. coalesce(jsonb_array_length(change->'writes'), 0) - 1 LOOP
@@ -246,12 +246,15 @@ DECLARE
   target record;
   s handoff_snapshots;
   ledger json;
+  anchor json;
   snapshots json[] := '{}';
   writes json[] := '{}';
   revisions json;
   entries json;
   revision_ids integer[] := '{}';
   frontier integer[] := '{}';
+  next_level integer[];
+  named integer[];
   as_text boolean := NOT request ? 'asBytes';
   w record;
   knows boolean;
@@ -267,17 +270,20 @@ BEGIN
   IF t.stamp = (request->>'stamp')::bigint THEN
     knows := true;
   ELSE
-    knows := coalesce(t.epoch = (request->>'epoch')::bigint, false) AND EXISTS (
-      SELECT FROM handoff_items WHERE thread = t.key AND id = (request->>'anchorId')::integer
-        AND substring(body FOR 5) = decode(request->>'anchor', 'hex'));
+    knows := coalesce(t.epoch = (request->>'epoch')::bigint, false);
+    IF knows THEN
+      knows := EXISTS (SELECT FROM handoff_items WHERE thread = t.key AND id = (request->'anchor'->>'id')::integer
+        AND mark = (request->'anchor'->>'mark')::integer);
+    END IF;
     IF NOT knows THEN
       known := '{}';
     END IF;
     SELECT json_build_object('status', l.status, 'statusReason', l.status_reason, 'tier', l.tier,
         'isTierSet', l.is_tier_set, 'metadata', l.metadata, 'current', l.revision, 'head', h.revision,
         'headId', t.head_id, 'progress', t.progress, 'lastRevision', l.last_revision, 'entryCounts', l.entry_counts),
-      array_remove(ARRAY[l.revision, h.revision], NULL)
-    INTO ledger, revision_ids
+      array_remove(ARRAY[l.revision, h.revision], NULL),
+      (SELECT json_build_object('id', id, 'mark', mark) FROM handoff_items WHERE thread = t.key ORDER BY id DESC LIMIT 1)
+    INTO ledger, revision_ids, anchor
     FROM handoff_ledgers l
     LEFT JOIN handoff_snapshots h ON h.thread = t.key AND h.checkpoint_id = t.head_id AND h.ns_key = 0
     WHERE l.thread = t.key;
@@ -343,23 +349,30 @@ BEGIN
       CASE WHEN t.key_id IS NOT NULL THEN json_build_object('keyId', t.key_id, 'wrapped', encode(t.wrapped_key, 'base64')) END),
     'claim', CASE WHEN t.claim_token IS NOT NULL THEN json_build_object('token', t.claim_token, 'agent', t.claim_agent,
       'expiresAt', t.claim_expires_at, 'isLive', t.claim_expires_at > clock_timestamp(), 'isRun', t.claim_is_run) END,
-    'knowsItems', knows, 'ledger', ledger, 'snapshots', snapshots, 'writes', writes, 'revisions', revisions,
-    'entries', entries);
+    'knowsItems', knows, 'anchor', anchor, 'ledger', ledger, 'snapshots', snapshots, 'writes', writes,
+    'revisions', revisions, 'entries', entries);
   RETURN NEXT;
 
   -- Level by level. An item names only smaller ids, so not even damaged references can make this loop.
   LOOP
     frontier := ARRAY(SELECT DISTINCT id FROM unnest(frontier) id WHERE NOT known @> id);
     EXIT WHEN cardinality(frontier) = 0;
-    RETURN QUERY
+    next_level := '{}';
+    FOR item, head, part, named IN
       SELECT i.id, encode(substring(i.body FOR 5), 'hex'),
         CASE WHEN substring(i.body FOR 1) = '\x10' AND as_text THEN convert_from(substring(i.body FROM 6), 'UTF8')
-          ELSE '=' || encode(substring(i.body FROM 6), 'base64') END
-      FROM handoff_items i WHERE i.thread = t.key AND i.id = ANY (frontier);
-    frontier := ARRAY(
-      SELECT ref FROM (
-        SELECT i.id, unnest(i.refs) AS ref FROM handoff_items i WHERE i.thread = t.key AND i.id = ANY (frontier)
-      ) named WHERE ref < named.id);
+          ELSE '=' || encode(substring(i.body FROM 6), 'base64') END,
+        CASE WHEN i.id > ALL (i.refs) THEN i.refs END
+      FROM handoff_items i WHERE i.thread = t.key AND i.id = ANY (frontier)
+    LOOP
+      RETURN NEXT;
+      CONTINUE WHEN named IS NULL;
+      -- One at a time, which appends in place. Joining arrays would copy the whole level for each item.
+      FOREACH item IN ARRAY named LOOP
+        next_level := array_append(next_level, item);
+      END LOOP;
+    END LOOP;
+    frontier := next_level;
   END LOOP;
 END
 $$;

@@ -14,6 +14,11 @@ export function newStamp(): number {
   return randomInt(1, 2 ** 48);
 }
 
+/** The `mark` that `handoff_save` gives the items of a change. */
+export function markOf(stamp: number): number {
+  return stamp % 2 ** 31;
+}
+
 export function newThreadRow(): ThreadRow {
   const epoch = newStamp();
   return {

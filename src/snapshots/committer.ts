@@ -30,7 +30,7 @@ export class Committer {
 
   submit(change: Change, waiting: Waiting): Promise<Outcome> {
     return new Promise((resolve, reject) => {
-      this.#queue.push({ ...waiting, change, resolve, reject });
+      this.#queue.push({ change, resolve, reject, ...waiting });
       if (this.#isScheduled) return;
       this.#isScheduled = true;
       // After the other threads that were woken by the same turn of the event loop have submitted theirs.

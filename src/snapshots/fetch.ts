@@ -44,13 +44,20 @@ export function revisionsOf(found: FoundThread): Map<number, Revision> {
 export function ledgerFrom(row: LedgerRow | null, revisions: ReadonlyMap<number, Revision>): Ledger {
   if (!row) throw corruptData("the thread's handoff is missing");
   const progress: Progress = JSON.parse(row.progress);
+  const { status, statusReason, isTierSet, metadata, headId, lastRevision, entryCounts } = row;
   return {
-    ...row,
+    status,
+    statusReason,
     tier: tierAt(row.tier),
+    isTierSet,
+    metadata,
+    headId,
     head: revisionAt(revisions, row.head),
     current: revisionAt(revisions, row.current),
     progress,
     revisions: new Map(revisionsIn(progress).map((id) => [id, revisionAt(revisions, id) as Revision])),
+    lastRevision,
+    entryCounts,
   };
 }
 
@@ -74,7 +81,6 @@ function addItems(memory: ThreadMemory, rows: ItemRow[]): void {
     } catch {
       throw corruptData(`item ${row.item} is not valid JSON`);
     }
-    memory.sawItem(row.item, row.head);
   }
 }
 
@@ -83,9 +89,9 @@ function snapshotFrom(row: SnapshotRow, memory: ThreadMemory, revisions: Readonl
   const base = { nsKey, ns, id, parentId, digest, revision: revisionAt(revisions, row.revision) };
   // Only a thread's very first snapshot can be the empty one; any other that has no bytes has lost them.
   if (row.body === "" && row.isFirst)
-    return { ...base, body: emptySnapshotBody(row.createdAt), refs: [], isStub: true };
+    return { body: emptySnapshotBody(row.createdAt), refs: [], isStub: true, ...base };
   const json = unframe(Buffer.from(row.body, "base64"), roles.snapshot(nsKey, id, parentId), memory.dataKey).toString();
-  return { ...base, body: unpackSnapshot(json, memory.items), refs: referencesIn(json), isStub: false };
+  return { body: unpackSnapshot(json, memory.items), refs: referencesIn(json), isStub: false, ...base };
 }
 
 function absorb(context: Context, memory: ThreadMemory, found: FoundThread, items: ItemRow[]): Fetched {
@@ -97,9 +103,10 @@ function absorb(context: Context, memory: ThreadMemory, found: FoundThread, item
     if (!found.knowsItems) memory.forgetItems();
     if (memory.stored && memory.stored.row.key !== row.key) memory.early = new Map();
     memory.recent.clear();
-    memory.dataKey = dataKeyOf({ ...row, threadId: memory.threadId }, context.settings.keyring);
+    memory.dataKey = dataKeyOf({ threadId: memory.threadId, ...row }, context.settings.keyring);
     memory.stored = { row, ledger: ledgerFrom(found.ledger, revisions) };
     memory.epoch = row.epoch;
+    memory.anchor = found.anchor;
     const { channel } = memory.stored.ledger.progress;
     if (channel !== undefined) context.handoffChannels.add(channel);
   }
@@ -132,8 +139,7 @@ export async function fetchSnapshots(
     targets,
     stamp: stored?.row.stamp,
     epoch,
-    anchorId: anchor?.id,
-    anchor: anchor?.prefix,
+    anchor,
     revisions: cachedRevisions(memory).map(({ id }) => id),
   };
   const rowId = context.stagedAs ?? memory.threadId;

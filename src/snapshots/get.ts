@@ -22,6 +22,7 @@ export function getTuple(context: Context, config: RunnableConfig): Promise<Chec
   return traced("handoff.load", {}, async (span) => {
     if (config?.configurable?.thread_id === undefined && !(config && "control" in config)) return undefined;
     const { threadId, nsKey, checkpointId } = addressOf(config);
+    span.setAttribute("gen_ai.conversation.id", threadId);
     const run = context.runs.of(config, threadId);
     const { fetched, stored, deletion } = await context.lanes.read(threadId, run, async (memory) => {
       const found = await fetchSnapshots(context, memory, [
@@ -44,7 +45,6 @@ export function getTuple(context: Context, config: RunnableConfig): Promise<Chec
     if (!snapshot && headId && (checkpointId ?? headId) === headId) throw corruptData("the head is missing");
     if (!fetched || !stored || !snapshot) return undefined;
     span.setAttributes({
-      "gen_ai.conversation.id": threadId,
       "handoff.size": snapshot.body.values.size,
       "handoff.channels": snapshot.body.values.keys.length,
       "handoff.bytes_read": fetched.bytes,

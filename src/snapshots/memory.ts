@@ -7,7 +7,7 @@ import type { Revision } from "../handoffs/revision.js";
 import type { Sheet } from "../handoffs/sheet.js";
 import { snapshotKey } from "./address.js";
 import type { SnapshotBody } from "./body.js";
-import type { ThreadRow } from "./store.js";
+import type { Anchor, ThreadRow } from "./store.js";
 
 /** A handoff channel's value, and what it was parsed into. */
 export interface ParsedHandoff {
@@ -64,8 +64,7 @@ export class ThreadMemory {
   epoch: number | undefined;
   dataKey: DataKey | undefined;
   items = new ItemTable();
-  /** The newest item seen, and its first five bytes in hex. */
-  anchor: { id: number; prefix: string } | undefined;
+  anchor: Anchor | null = null;
   readonly recent = new Map<string, Snapshot>();
   early: ReadonlyMap<string, Early> = new Map();
   #liveBytes = 0;
@@ -84,13 +83,8 @@ export class ThreadMemory {
     if (this.recent.size > MAX_RECENT) this.recent.delete(this.recent.keys().next().value as string);
   }
 
-  sawItem(id: number, prefix: string): void {
-    if (id > (this.anchor?.id ?? 0)) this.anchor = { id, prefix };
-  }
-
   forgetItems(): void {
     this.items = new ItemTable();
-    this.anchor = undefined;
     this.#liveBytes = 0;
     this.recent.clear();
   }

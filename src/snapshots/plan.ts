@@ -13,10 +13,10 @@ import type { Revision } from "../handoffs/revision.js";
 import type { Sheet } from "../handoffs/sheet.js";
 import { snapshotKey } from "./address.js";
 import { changedAtOf, packSnapshot, packWrites, replayedChannels, stateDigestOf, type WritesCall } from "./body.js";
-import { byteaOf, ChangeBuilder, newStamp, newThreadRow, noteCheckpointId } from "./change.js";
+import { byteaOf, ChangeBuilder, markOf, newStamp, newThreadRow, noteCheckpointId } from "./change.js";
 import type { Early, Snapshot, ThreadMemory } from "./memory.js";
 import { conflictOf, forkWarning, refusalOf } from "./refusals.js";
-import type { PutSave, Save, WritesSave } from "./saves.js";
+import { type PutSave, type Save, type WritesSave, withoutUnsent } from "./saves.js";
 import type { Change, ThreadRow } from "./store.js";
 
 /** What was just read for a batch of saves, by `snapshotKey`. Null: there is no such snapshot. */
@@ -46,7 +46,6 @@ export class Plan {
   readonly #writes = new Map<string, { save: WritesSave; calls: WritesCall[] }>();
   readonly #early: Map<string, Early>;
   readonly #forked: PutSave[] = [];
-  #lastItem: Buffer | undefined;
 
   constructor(
     private readonly context: Context,
@@ -78,15 +77,16 @@ export class Plan {
     const header = { rowId: context.stagedAs ?? memory.threadId, isStaged: context.stagedAs !== undefined, before };
     const token = saves[0]?.token ?? null;
     this.change = this.#builder.build(
-      { ...header, after: this.#row, isFenced: true, token, deletion: memory.deletion },
+      { after: this.#row, isFenced: true, token, deletion: memory.deletion, ...header },
       this.#draft,
     );
   }
 
   commit(threadKey: number): void {
     const { memory } = this;
+    const { nextItem, stamp } = this.#row;
+    if (nextItem > (memory.stored?.row.nextItem ?? 1)) memory.anchor = { id: nextItem - 1, mark: markOf(stamp) };
     memory.items.commit();
-    if (this.#lastItem) memory.sawItem(this.#row.nextItem - 1, this.#lastItem.toString("hex", 0, 5));
     memory.stored = { row: { ...this.#row, key: threadKey }, ledger: this.#draft.ledger };
     Object.assign(memory, { epoch: this.#row.epoch, dataKey: this.#dataKey, early: this.#early });
     for (const snapshot of this.#added.values()) memory.remember(snapshot);
@@ -126,10 +126,11 @@ export class Plan {
     else this.#record(save.rootId, save.event);
   }
 
-  #put(save: PutSave): HandoffError | undefined {
-    const { nsKey, ns, id } = save;
+  #put(given: PutSave): HandoffError | undefined {
+    const { nsKey, ns, id } = given;
     const { headId, head } = this.#draft.ledger;
     const existing = this.#find(nsKey, id);
+    const save = existing ? given : withoutUnsent(given);
     const parentId = save.checkpointId ?? (existing?.parentId || null);
     const headSnapshot = ns === "" && headId !== null ? this.#find(0, headId) : undefined;
     // A run that found the thread empty goes on from the empty snapshot that an edit has given it since.
@@ -144,7 +145,7 @@ export class Plan {
     const from = existing ?? parent;
     const base = ns === "" && from?.id === headId ? head : (from?.revision ?? null);
     const revision = this.#attachHandoff(save, sheetOf(save, from, base), base, Boolean(existing));
-    const body = { ...save.body, changedAt: changedAtOf(save.body, id, parent?.body) };
+    const body = { changedAt: changedAtOf(save.body, id, parent?.body), ...save.body };
     const json = packSnapshot(body, this.memory.items);
     const refs = referencesIn(json);
     const digest = stateDigestOf(body);
@@ -204,12 +205,13 @@ export class Plan {
     }
     const { headId, progress: before } = draft.ledger;
     if (exists && id !== headId) return draft.revisionFor(sheet, base);
-    const progress: Progress = {
-      ...(exists && before),
+    const own = {
       sends: orUndefined(due.sends),
       nodes: orUndefined(due.nodes),
+      written: exists ? before.written : undefined,
       channel: save.body.handoffChannel ?? undefined,
     };
+    const progress: Progress = exists ? { ...before, ...own } : own;
     const events = this.#early.get(id)?.events ?? [];
     for (const earlyId of this.#early.keys()) if (earlyId <= id) this.#early.delete(earlyId);
     draft.mergeMetadata(save.threadMetadata);
@@ -235,8 +237,8 @@ export class Plan {
     }
     for (const item of items.draft()) {
       const id = this.#row.nextItem++;
-      this.#lastItem = frame(jsonOf(item), roles.item(id), this.#dataKey);
-      this.#builder.add("items", { id, refs: orUndefined(referencesIn(item.json ?? "")) }, this.#lastItem);
+      const bytes = frame(jsonOf(item), roles.item(id), this.#dataKey);
+      this.#builder.add("items", { id, refs: orUndefined(referencesIn(item.json ?? "")) }, bytes);
     }
   }
 }

@@ -8,7 +8,7 @@ import {
 } from "@langchain/langgraph-checkpoint";
 import { capture } from "../codec/capture.js";
 import { setOwn, toSqlJson } from "../codec/text.js";
-import { childAt, isKind, MAX_SIZE, Node, recordOf, type Tree } from "../codec/tree.js";
+import { childAt, entriesOf, isKind, MAX_SIZE, Node, recordOf, type Tree } from "../codec/tree.js";
 import type { Context } from "../context.js";
 import { HandoffError, invalidInput } from "../errors.js";
 import type { TaskEvent } from "../handoffs/events.js";
@@ -24,6 +24,8 @@ import { taskEventOf } from "./task-event.js";
 import { encodeChannel } from "./untracked.js";
 
 // A save is a private copy of a call's arguments, taken before the call returns: the graph goes on mutating them.
+// On this path a spread comes last in its object. On Node 20, one that comes first and is followed by new keys gives
+// each object a hidden class of its own, which makes it about 50 times slower to build, and slow to read.
 
 interface BaseSave extends Address {
   token: string | null;
@@ -43,6 +45,8 @@ export interface PutSave extends BaseSave {
   due: DueNodes;
   handoff: ParsedHandoff | undefined;
   derived: Update | undefined;
+  /** For one with no parent: the channels that have a version, but not a new one. */
+  unsent: string[];
   threadMetadata: Record<string, Json>;
   /** Whether it means to continue the head, so that finding another head is a conflict. */
   expectsHead: boolean;
@@ -88,10 +92,10 @@ function baseOf(context: Context, config: RunnableConfig, parents: unknown): Omi
   const address = addressOf(config);
   const rootId: unknown = (parents as Record<string, unknown> | undefined)?.[""];
   return {
-    ...address,
     token: claimTokenIn(config, address.threadId),
     run: context.runs.of(config, address.threadId),
     rootId: typeof rootId === "string" ? rootId : undefined,
+    ...address,
   };
 }
 
@@ -165,12 +169,13 @@ export function putSaveOf(
   const like = parent ?? head;
   const source = typeof metadata?.source === "string" ? metadata.source : null;
 
-  // With no parent, a versioned channel that is not new has no history here. A copy of a first checkpoint is whole.
+  const names = Object.keys(values);
+  // A copy of a first checkpoint is whole.
   const isWhole = base.checkpointId !== null || source === "fork" || newVersions === undefined;
-  const kept = Object.keys(values).filter((name) => isWhole || name in newVersions || versions[name] === undefined);
-  const handoffChannel = kept.find((name) => !isRoutingChannel(name) && isHandoffState(values[name])) ?? null;
+  const unsent = isWhole ? [] : names.filter((name) => !(name in newVersions) && versions[name] !== undefined);
+  const handoffChannel = names.find((name) => !isRoutingChannel(name) && isHandoffState(values[name])) ?? null;
   if (handoffChannel !== null) context.handoffChannels.add(handoffChannel);
-  const channels = kept.filter((name) => name !== handoffChannel);
+  const channels = names.filter((name) => name !== handoffChannel);
   const body = {
     header: captureRecord(header, "checkpoint", undefined),
     versions: captureRecord(versions, "channel_versions", like?.body.versions),
@@ -186,9 +191,9 @@ export function putSaveOf(
     return encodeChannel(context, name, values[name], previous, head?.body.values);
   });
   const save = {
-    ...base,
     kind: "put" as const,
     id,
+    unsent,
     step: Number.isInteger(metadata?.step) && Math.abs(metadata.step) < 2 ** 31 ? metadata.step : null,
     source,
     due: dueNodesOf(checkpoint),
@@ -196,14 +201,24 @@ export function putSaveOf(
     threadMetadata: base.ns === "" ? threadMetadataOf(config) : {},
     expectsHead:
       !config.metadata?.checkpoint_id && (source === "loop" || (source === "input" && base.run !== undefined)),
+    ...base,
   };
   const derived = derive(context, save, values);
   return whenEncoded(trees, (encoded) => ({
-    ...save,
     derived,
-    body: { ...body, values: recordOf(channels.map((name, index) => [name, encoded[index] as Tree])) },
+    body: { values: new Node("record", "", channels, encoded), ...body },
     size: sizeOf([...encoded, body.header, body.versions, body.seen, body.metadata]),
+    ...save,
   }));
+}
+
+/** By the saver contract, a channel with no new version is its parent's. A new snapshot with no parent has none. */
+export function withoutUnsent(save: PutSave): PutSave {
+  const { unsent, body } = save;
+  if (unsent.length === 0) return save;
+  const values = recordOf(entriesOf(body.values).filter(([name]) => !unsent.includes(name)));
+  if (!unsent.some((name) => name === body.handoffChannel)) return { ...save, body: { ...body, values } };
+  return { ...save, body: { ...body, values, handoffChannel: null }, handoff: undefined };
 }
 
 export function writesSaveOf(
@@ -228,11 +243,11 @@ export function writesSaveOf(
   const event = taskEventOf(task, context.handoffChannels, showsWaitText(context));
   const channels = writes.map(([channel]) => channel);
   return whenEncoded(trees, (encoded) => ({
-    ...base,
     kind: "writes",
-    checkpointId,
     event,
     call: { taskId, path, writes: channels.map((channel, index): [string, Tree] => [channel, encoded[index] as Tree]) },
     size: sizeOf(encoded),
+    ...base,
+    checkpointId,
   }));
 }

@@ -67,13 +67,18 @@ export interface Target {
   withWrites: boolean;
 }
 
+/** A thread's newest item at some time. While it is there, every earlier item is as it was then. */
+export interface Anchor {
+  id: number;
+  mark: number;
+}
+
 export interface ReadRequest {
   targets: Target[];
   /** What the caller has cached, which is not sent again if it still holds. */
   stamp?: number;
   epoch?: number;
-  anchorId?: number;
-  anchor?: string;
+  anchor?: Anchor | null;
   revisions?: number[];
   alsoRevisions?: number[];
   asBytes?: true;
@@ -83,8 +88,9 @@ export interface FoundThread {
   thread: ThreadRow;
   claim: ClaimRow | null;
   knowsItems: boolean;
-  /** Null when the request's stamp is still the thread's. */
+  /** This and `anchor` are null when the request's stamp is still the thread's. */
   ledger: LedgerRow | null;
+  anchor: Anchor | null;
   snapshots: SnapshotRow[];
   writes: { nsKey: number; id: string; body: string }[];
   revisions: (Spans & { id: number; tier: number })[] | null;
@@ -151,7 +157,7 @@ export async function readThread(
   const statement = statementsOf(session).read({ id: rowId, request: toSqlJson(request), known });
   try {
     const rows = await session.query<ItemRow>(statement);
-    return { ...JSON.parse(rows[0]?.part as string), items: rows.slice(1) };
+    return { items: rows.slice(1), ...JSON.parse(rows[0]?.part as string) };
   } catch (error) {
     const sqlState = hasCode(error, "DATABASE_ERROR") ? error.details.sqlState : undefined;
     if (request.asBytes || !NOT_TEXT_STATES.has(sqlState)) throw error;

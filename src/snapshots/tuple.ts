@@ -60,13 +60,12 @@ export async function tupleOf(
   const values: Record<string, unknown> = {};
   for (const [channel, tree] of entriesOf(body.values)) setOwn(values, channel, await context.codec.decode(tree));
   if (body.handoffChannel !== null) setOwn(values, body.handoffChannel, stateOf(sheetIn(snapshot.revision)));
-  const checkpoint = {
-    ...(restore(body.header) as object),
+  const checkpoint = Object.assign(restore(body.header) as object, {
     id,
     channel_values: values,
     channel_versions: restore(body.versions),
     versions_seen: restore(body.seen),
-  } as Checkpoint;
+  }) as Checkpoint;
   await addLegacySends(context, threadId, snapshot, checkpoint);
   const pendingWrites = await decodeWrites(context, storedWritesOf(fetched, nsKey, id));
   if (ns === "" && id === ledger.headId) settleWrites(pendingWrites, ledger);

@@ -97,6 +97,18 @@ describe("the cache changes no result", () => {
     expect(await valuesAt(saver, diverged)).toEqual({ state: notes(1, 4, 5) });
   });
 
+  it("when a restored backup is given a value that differs only in an item that its newest item names", async () => {
+    const db = await testDatabase();
+    const saver = db.saver();
+    const doc = (seed: number) => ({ text: noise(seed, 200), a: noise(8, 120), b: noise(9, 120) });
+    const backedUp = await save(saver, thread("t"), { doc: null });
+    const restore = await backUp(db);
+    await save(saver, backedUp, { doc: doc(1) });
+    await restore();
+    await save(db.saver(), backedUp, { doc: doc(2) });
+    expect(await valuesAt(saver, thread("t"))).toEqual({ doc: doc(2) });
+  });
+
   it("when a restored backup lacks the snapshot that a save follows", async () => {
     const db = await testDatabase();
     const saver = db.saver();

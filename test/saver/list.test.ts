@@ -1,5 +1,5 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
-import type { BaseCheckpointSaver, CheckpointListOptions } from "@langchain/langgraph-checkpoint";
+import type { BaseCheckpointSaver, CheckpointListOptions, CheckpointTuple } from "@langchain/langgraph-checkpoint";
 import { describe, expect, it } from "vitest";
 import { describeOnServer, testDatabase } from "../support/database.js";
 import { collect, countingSaver, save, thread, valuesAt } from "./helpers.js";
@@ -36,6 +36,21 @@ describe("with ids out of order, as from a worker whose clock is behind", () => 
         newestFirst.slice(index + 1),
       );
     }
+  });
+
+  it.each([
+    ["its own config", (own: RunnableConfig) => own],
+    ["no parent", () => thread("t")],
+  ])("saving a checkpoint again with %s and no new versions keeps its values", async (_, configFor) => {
+    const db = await testDatabase();
+    const saver = db.saver();
+    const saved = await save(saver, thread("t"), { kept: "value" });
+    const { checkpoint, metadata } = (await saver.getTuple(saved)) as Required<CheckpointTuple>;
+    await saver.put(configFor(saved), checkpoint, { ...metadata, step: 7 }, {});
+    expect(await db.saver().getTuple(saved)).toMatchObject({
+      checkpoint: { channel_values: { kept: "value" } },
+      metadata: { step: 7 },
+    });
   });
 
   it("saving an id again changes its content, and neither the head nor the order", async () => {

@@ -59,6 +59,8 @@ export function snapshotTables(schema: PgSchema) {
     {
       thread: threadKey(),
       id: integer("id").notNull(),
+      /** Random, from the commit that stored it. It tells a cache apart from a restored backup's items of the same id. */
+      mark: integer("mark").notNull(),
       refs: itemRefs(),
       body: bytea("body").notNull(),
     },
