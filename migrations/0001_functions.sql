@@ -131,6 +131,7 @@ BEGIN
     UPDATE handoff_threads SET
       claim_token = NULL, claim_agent = NULL, claim_expires_at = NULL, claim_lease_ms = NULL, claim_is_run = false
     WHERE key = t.key;
+    DELETE FROM handoff_runs WHERE thread = t.key;
   END IF;
   RETURN NULL;
 END

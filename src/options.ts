@@ -1,8 +1,8 @@
-import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
+import type { BaseCheckpointSaver, SerializerProtocol } from "@langchain/langgraph-checkpoint";
 import { type EncryptionOptions, Keyring } from "./codec/keys.js";
 import { invalidInput } from "./errors.js";
 import { type HandoffPatch, PRIVACY_TIERS, type PrivacyTier } from "./handoffs/model.js";
-import { choiceOf, idOf, integerOf } from "./input.js";
+import { choiceOf, fieldsOf, idOf, integerOf } from "./input.js";
 import { type HandoffWarning, type Warn, warnThrough } from "./warnings.js";
 
 export interface DeriveContext {
@@ -49,6 +49,18 @@ export interface Settings {
   importFrom: BaseCheckpointSaver | undefined;
 }
 
+const OPTION_NAMES: (keyof HandoffSaverOptions)[] = [
+  "schema",
+  "defaultPrivacyTier",
+  "deriveHandoff",
+  "onConflict",
+  "onWarning",
+  "retryForMs",
+  "cacheBytes",
+  "encryption",
+  "importFrom",
+];
+
 /** Postgres would silently cut a longer name. */
 const MAX_SCHEMA_BYTES = 63;
 
@@ -63,7 +75,15 @@ function callback<T>(value: T | undefined, what: string): T | undefined {
   throw invalidInput(`${what} must be a function.`);
 }
 
-export function settingsOf(options: HandoffSaverOptions = {}): Settings {
+export function serdeOf(serde: SerializerProtocol | undefined): SerializerProtocol | undefined {
+  if (serde === undefined || serde === null) return undefined;
+  if (typeof serde.dumpsTyped === "function" && typeof serde.loadsTyped === "function") return serde;
+  throw invalidInput("The second argument is a serde. Options come third: new HandoffSaver(pool, undefined, options).");
+}
+
+export function settingsOf(given: HandoffSaverOptions | undefined): Settings {
+  // A misspelt `encryption` must not leave state in plain text.
+  const options = fieldsOf(given ?? {}, "the saver's options", OPTION_NAMES);
   if (options.importFrom !== undefined && typeof options.importFrom?.list !== "function") {
     throw invalidInput("importFrom must be a checkpoint saver.");
   }

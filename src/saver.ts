@@ -22,10 +22,10 @@ import { PGliteDriver } from "./db/pglite-driver.js";
 import { PoolDriver } from "./db/pool-driver.js";
 import { invalidInput } from "./errors.js";
 import { Handoffs } from "./handoffs/handoffs.js";
-import { threadIdOf } from "./input.js";
+import { fieldsOf, threadIdOf } from "./input.js";
 import { Journal } from "./journal/journal.js";
 import { Memories } from "./memories/memories.js";
-import { type HandoffSaverOptions, settingsOf } from "./options.js";
+import { type HandoffSaverOptions, serdeOf, settingsOf } from "./options.js";
 import { Receipts } from "./receipts/receipts.js";
 import { getDeltaChannelHistory } from "./snapshots/delta-history.js";
 import { getTuple } from "./snapshots/get.js";
@@ -47,7 +47,7 @@ export class HandoffSaver extends BaseCheckpointSaver {
 
   /** Takes the official saver's arguments, in its order. */
   constructor(client: DatabaseClient, serde?: SerializerProtocol, options?: HandoffSaverOptions) {
-    super(serde);
+    super(serdeOf(serde));
     const settings = settingsOf(options);
     const db = new Database(driverFor(client), settings.schema, settings.retryForMs);
     const context = new Context(db, settings, new ValueCodec(serde ?? undefined));
@@ -122,7 +122,7 @@ export class HandoffSaver extends BaseCheckpointSaver {
 
   /** Removes all of a thread's content. A run that is still on it gets `THREAD_DELETED`. */
   async deleteThread(threadId: string | number, options: { tx?: AppTransaction } = {}): Promise<void> {
-    await deleteThread(this.#context, threadIdOf(threadId), options.tx);
+    await deleteThread(this.#context, threadIdOf(threadId), fieldsOf(options, "the options", ["tx"]).tx);
   }
 
   override getDeltaChannelHistory(options: {

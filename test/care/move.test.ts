@@ -234,6 +234,7 @@ describeOnServer("the app's transaction", () => {
     await chatGraph(saver).invoke({ messages: ["hi"] }, on("a"));
     const attempt = (last: string) =>
       drizzle(database.client as pg.Pool).transaction(async (tx) => {
+        await expect(saver.deleteThread("a", tx as never)).rejects.toMatchObject({ code: "INVALID_INPUT" });
         await saver.deleteThread("a", { tx });
         await saver.handoffs.update("b", { focus: "Took over" }, { tx });
         await tx.execute(sql.raw(last));

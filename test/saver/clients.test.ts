@@ -73,6 +73,13 @@ describe("a saver on the app's PGlite", () => {
 });
 
 describe("a saver", () => {
+  it("refuses a misspelt option, and options in the place of a serde", () => {
+    const refusal = (text: string) =>
+      expect.objectContaining({ code: "INVALID_INPUT", message: expect.stringContaining(text) });
+    expect(() => HandoffSaver.embedded("unused", { encrypt: {} } as never)).toThrow(refusal('"encrypt"'));
+    expect(() => new HandoffSaver(new pg.Pool(), { schema: "a" } as never)).toThrow(refusal("Options come third"));
+  });
+
   it.each([[undefined], ["postgres://ann:s3cret@db/app"], [{}], [new pg.Client()]])(
     "refuses bad client %#",
     (client) => {

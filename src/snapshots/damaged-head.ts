@@ -3,7 +3,7 @@ import type { Checkpoint, CheckpointTuple } from "@langchain/langgraph-checkpoin
 import { sql } from "drizzle-orm";
 import type { Context } from "../context.js";
 import { hasCode } from "../errors.js";
-import { addressOf, configOf } from "../snapshots/address.js";
+import { addressOf, configOf } from "./address.js";
 
 // To go on from a named snapshot, LangGraph reads the head too, only to compare their ids. A damaged head would then
 // bar the way to every sound snapshot.
