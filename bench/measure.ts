@@ -33,14 +33,6 @@ export async function timeOf(work: () => Promise<unknown>): Promise<number> {
   return performance.now() - start;
 }
 
-/** The median time of `work` over `repeats` calls, after a few that warm it up. */
-export async function medianTime(repeats: number, work: (repeat: number) => Promise<unknown>): Promise<number> {
-  const times: number[] = [];
-  for (let repeat = 0; repeat < 5; repeat++) await work(repeats + repeat);
-  for (let repeat = 0; repeat < repeats; repeat++) times.push(await timeOf(() => work(repeat)));
-  return median(times);
-}
-
 export function median(values: number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
   const middle = (sorted.length - 1) / 2;

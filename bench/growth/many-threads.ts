@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { formatBytes, formatCount, formatRatio, formatTime } from "../format.js";
-import { medianTime, retainedBytes } from "../measure.js";
+import { median, retainedBytes, timeOf } from "../measure.js";
 import { Stage } from "../stage.js";
 import { scaled } from "../workloads/workload.js";
 import type { GrowthCheck } from "./check.js";
@@ -21,28 +21,28 @@ interface Lookup {
 export const manyThreads: GrowthCheck = async function* (server, scale) {
   const few = scaled(10_000, scale);
   const many = few * 10;
-  const stage = await Stage.open(server, "handoff");
+  const [smallStage, stage] = [await Stage.open(server, "handoff"), await Stage.open(server, "handoff")];
   try {
-    const lookups = await lookupsOn(stage);
-    // Compiled code is not the worker's memory, so another saver runs that code first.
-    await Stage.use(server, "handoff", async (other) => seedThreads(await other.saver(), 0, scaled(1000, scale)));
+    const [smallLookups, lookups] = [await lookupsOn(smallStage), await lookupsOn(stage)];
+    // This goes first, because compiled code is not the worker's memory.
+    await seedThreads(await smallStage.handoffSaver({ cacheBytes: 0 }), 0, few);
     const worker = await stage.handoffSaver({ cacheBytes: CACHE_BYTES });
     const baseline = retainedBytes();
 
-    await seedThreads(worker, 0, few);
-    const before = await timeLookups(stage, lookups, few);
-    await seedThreads(worker, few, many);
+    await seedThreads(worker, 0, many);
     const held = retainedBytes() - baseline;
     // Using the worker after the measurement keeps it from being collected before.
     await worker.end();
-    const after = await timeLookups(stage, lookups, many);
+    // What autovacuum would have done by now.
+    await server.admin.query(`vacuum analyze ${[...(await smallStage.tables()), ...(await stage.tables())]}`);
+    await server.admin.query("checkpoint");
 
-    for (const [index, { name }] of lookups.entries()) {
-      const [small = Number.NaN, large = Number.NaN] = [before[index], after[index]];
+    for (const [index, lookup] of lookups.entries()) {
+      const [small, large] = await timeInTurns(smallLookups[index] as Lookup, few, lookup, many);
       yield {
         met: large / small <= MOST_SLOWDOWN,
         text:
-          `${name}: ${formatTime(small)} at ${formatCount(few)} threads, ${formatTime(large)} at ` +
+          `${lookup.name}: ${formatTime(small)} at ${formatCount(few)} threads, ${formatTime(large)} at ` +
           `${formatCount(many)}; ${formatRatio(large / small)}, at most ${formatRatio(MOST_SLOWDOWN)}`,
       };
     }
@@ -59,6 +59,7 @@ export const manyThreads: GrowthCheck = async function* (server, scale) {
       text: `every lookup answers the same after all graph state (${formatCount(erased)} values) is erased`,
     };
   } finally {
+    await smallStage.close();
     await stage.close();
   }
 };
@@ -69,7 +70,7 @@ async function lookupsOn(stage: Stage): Promise<Lookup[]> {
   const reader = await stage.handoffSaver();
   const views = await rowsOf(
     `select table_name as view from information_schema.views join information_schema.columns using (table_schema, table_name)
-     where table_schema = $1 and column_name = 'thread_id' order by 1`,
+     where table_schema = $1 and column_name = 'thread_id' and not starts_with(table_name, 'handoff_') order by 1`,
     [schema],
   );
   const oldestBlockers = `select * from ${schema}.current_blockers where locality = 'thread-local' order by since limit 50`;
@@ -89,14 +90,15 @@ async function lookupsOn(stage: Stage): Promise<Lookup[]> {
   ];
 }
 
-async function timeLookups(stage: Stage, lookups: Lookup[], threads: number): Promise<number[]> {
-  // What autovacuum would have done by now.
-  await stage.server.admin.query(`vacuum analyze ${(await stage.tables()).join(", ")}`);
-  await stage.server.admin.query("checkpoint");
-  const spreadOverThreads = (repeat: number) => (repeat * 7919) % threads;
-  const times: number[] = [];
-  for (const { run } of lookups) times.push(await medianTime(REPEATS, (repeat) => run(spreadOverThreads(repeat))));
-  return times;
+/** Median times. The two take turns, so that a change in the machine's speed falls on both. */
+async function timeInTurns(small: Lookup, few: number, large: Lookup, many: number): Promise<[number, number]> {
+  const [smallTimes, largeTimes]: [number[], number[]] = [[], []];
+  for (let repeat = 0; repeat < REPEATS; repeat++) {
+    const spread = repeat * 7919;
+    smallTimes.push(await timeOf(() => small.run(spread % few)));
+    largeTimes.push(await timeOf(() => large.run(spread % many)));
+  }
+  return [median(smallTimes), median(largeTimes)];
 }
 
 /** Empties every binary value that is longer than a digest, which is where graph state is kept. */

@@ -107,3 +107,27 @@ export const resume: Workload = {
     };
   },
 };
+
+const OTHER_THREAD = threadConfig("other");
+
+/** `resume` also pays for a Postgres backend's first query, which a worker does once for each connection. */
+export const resumeWarm: Workload = {
+  name: "resume-warm",
+  description: "the same read, by a new saver that has already read another thread, of one turn",
+  targets: resume.targets,
+  scenario(scale) {
+    const cold = resume.scenario(scale);
+    return {
+      ...cold,
+      async fill(stage) {
+        await cold.fill?.(stage);
+        await cold.compile(await stage.saver()).invoke({ messages: [new HumanMessage("Hello")] }, OTHER_THREAD);
+      },
+      async prepare(stage) {
+        const graph = cold.compile(await stage.saver());
+        await graph.getState(OTHER_THREAD);
+        return () => graph.getState(threadConfig());
+      },
+    };
+  },
+};
