@@ -11,7 +11,7 @@ import { NULL_TASK_ID } from "../snapshots/routing.js";
 import { writesSaveOf } from "../snapshots/saves.js";
 import { traced } from "../tracing.js";
 import type { RunClaim } from "./held-run.js";
-import { writeRowsUnder } from "./run-store.js";
+import { type RunSettings, type StoredRun, savesOnlyAtExit, writeRowsUnder } from "./run-store.js";
 
 // An answer to an interrupt must survive a crash, and must be given only once. LangGraph leaves a plain answer among
 // the head's writes after it was used, where it would answer the next question too, and forgets one given by id.
@@ -38,10 +38,14 @@ function answersById(input: unknown): Record<string, unknown> | undefined {
   return isPlainObject(resume) && Object.keys(resume).every((key) => INTERRUPT_ID.test(key)) ? resume : undefined;
 }
 
-/** A task that uses an answer says so among its writes. */
-function isPlainAnswerSpent(calls: Call[]): boolean {
+/**
+ * A task that uses an answer says so among its writes, but a graph with durability "exit" saves only its last step's.
+ * So a later question or failure counts as a use, and so does the end of a run that saves nothing before it.
+ */
+function isPlainAnswerSpent(calls: Call[], settings: RunSettings): boolean {
+  if (savesOnlyAtExit(settings)) return true;
   const given = calls.findLastIndex((call) => call.nsKey === 0 && call.taskId === NULL_TASK_ID && wrote(call, RESUME));
-  return calls.slice(given + 1).some((call) => call.taskId !== NULL_TASK_ID && wrote(call, RESUME));
+  return calls.slice(given + 1).some((call) => call.taskId !== NULL_TASK_ID && wrote(call, RESUME, INTERRUPT, ERROR));
 }
 
 /** An answer by id is for one task, so it can go astray only if that task has used it and is to run again. */
@@ -83,7 +87,7 @@ export async function settleAnswers(
   context: Context,
   claim: RunClaim,
   heads: CheckpointTuple[],
-  run: { input: unknown; startSeq: number; startHeadId: string | null },
+  run: Omit<StoredRun, "input"> & { input: unknown },
 ): Promise<Record<string, unknown>> {
   const rootId = heads[0]?.checkpoint.id;
   const holders = heads.filter(holdsPlainAnswer);
@@ -91,6 +95,8 @@ export async function settleAnswers(
   if (rootId === undefined || (holders.length === 0 && !byId)) return {};
   const calls = await readCalls(context, claim, rootId);
   // The root goes last: its new write would hide from the next recovery that the answer was spent.
-  if (isPlainAnswerSpent(calls)) for (const head of holders.toReversed()) await withdraw(context, claim, head);
+  if (isPlainAnswerSpent(calls, run.settings)) {
+    for (const head of holders.toReversed()) await withdraw(context, claim, head);
+  }
   return byId && !wasAskedAgain(calls, run.startSeq) ? { __pregel_resume_map: byId } : {};
 }

@@ -1,3 +1,4 @@
+import { isCommand } from "@langchain/langgraph";
 import type { CheckpointTuple } from "@langchain/langgraph-checkpoint";
 import { HandoffError, hasCode, threadDeleted } from "../errors.js";
 import { runStateOf } from "../handoffs/progress.js";
@@ -10,7 +11,7 @@ import { HeldRun } from "./held-run.js";
 import { startingSubgraphsAfresh } from "./own-memory.js";
 import { couldBePaused, markOf, readHeads } from "./position.js";
 import { decodeInput } from "./run-input.js";
-import { noteProgress, snapshotsAfter } from "./run-store.js";
+import { hasInputAfter, noteProgress, savesOnlyAtExit, snapshotsAfter } from "./run-store.js";
 import { type RunnerSetup, spanAttributes, tracedRun } from "./setup.js";
 import { releaseUnrun, type Takeover } from "./takeover.js";
 
@@ -67,7 +68,11 @@ async function resumptionOf(
   const { inputKind, start } = run.settings;
   const text = !hasCommitted || inputKind === "command" ? inputText() : undefined;
   const input = text === undefined ? null : await decodeInput(context.codec, text, inputKind);
-  if (!hasCommitted) return { input, configurable: start };
+  // A `Command` that answers nothing reaches the thread with a root snapshot, as a value does.
+  const mayBeUnsaved = isCommand(input) && input.resume == null && savesOnlyAtExit(run.settings);
+  if (!hasCommitted || (mayBeUnsaved && !(await hasInputAfter(context.db, claim.key, run.startSeq)))) {
+    return { input, configurable: start };
+  }
   // A run from an earlier checkpoint is on no branch of its own until its first snapshot.
   const startId = start.checkpoint_map?.[""] ?? start.checkpoint_id ?? ledger.headId;
   const isStillThere = ledger.headId === run.startHeadId && startId !== ledger.headId;

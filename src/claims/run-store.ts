@@ -12,6 +12,10 @@ export interface RunSettings {
   options: Pick<RunConfig, "interruptBefore" | "interruptAfter" | "durability" | "checkpointDuring" | "recursionLimit">;
 }
 
+export function savesOnlyAtExit({ options }: RunSettings): boolean {
+  return options.durability === "exit" || options.checkpointDuring === false;
+}
+
 /** By namespace key, the last step that a subgraph is known to have begun. */
 export type Begun = Record<number, number>;
 

@@ -167,6 +167,17 @@ describe("an answer", () => {
     expectAll(trials, "interrupted", ["first: yes"]);
   });
 
+  it.each<[string, Build, object?]>([
+    ["the run", (saver, did) => around(twoNodes(did).compile(), saver), { durability: "exit" }],
+    [
+      "a graph that a node calls",
+      (saver, did) => around(() => twoNodes(did).compile().invoke({}, { durability: "exit" }), saver),
+    ],
+  ])("is not given to the next question where %s has durability exit", async (_, build, options) => {
+    const trials = await crashEverywhere(build, (start) => start().then(() => new Command({ resume: "yes" })), options);
+    expect(trials.filter(({ did, outcome }) => did.has("second: yes") || outcome === "finished")).toEqual([]);
+  });
+
   it("lets an agent make the tool call that was approved, and not its next one", async () => {
     const build: Build = (checkpointer, did) => {
       const pay = tool(({ to }) => `${did(to)}`, { name: "pay", schema: z.object({ to: z.string() }) });

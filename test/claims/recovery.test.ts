@@ -195,13 +195,16 @@ describe("an input that was never committed", () => {
     expect((await graphOn(later).getState(config)).values.log).toEqual([...old, "new", "a"]);
   });
 
-  it("is replayed though durability exit saved a subgraph's memory ahead of it", async () => {
+  it.each([
+    ["a value", { log: ["in"] }],
+    ["a Command", new Command<unknown, { log: string[] }>({ goto: "call", update: { log: ["in"] } })],
+  ])("is replayed though durability exit saved a subgraph's memory ahead of it, as %s", async (_, input) => {
     const db = await testDatabase();
     const inner = chain({ inner: pass }).compile({ checkpointer: true });
     const call = () => inner.invoke({}).then(pass);
     const slow = gate();
     const { saver, runner } = worker(db, { call, b: slow.step });
-    await crashAt(saver, slow.reached, runner.invoke({ log: ["in"] }, { ...on("t"), durability: "exit" }));
+    await crashAt(saver, slow.reached, runner.invoke(input, { ...on("t"), durability: "exit" }));
     const later = worker(db, { call, b: pass });
     expect(await later.runner.recover()).toEqual([{ threadId: "t", outcome: "finished" }]);
     expect((await later.graph.getState(on("t"))).values.log).toEqual(["in", "call", "b"]);
