@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { AIMessage, HumanMessage } from "@langchain/core/messages";
 import {
   Annotation,
@@ -308,6 +309,8 @@ describe("names and ids", () => {
   });
 
   it("subgraphs 60 deep pause and resume", async () => {
+    // LangGraph listens to one abort signal once for each level.
+    setMaxListeners(200);
     const Answer = Annotation.Root({ answer: Annotation<string>() });
     const around = (node: (state: typeof Answer.State) => Promise<typeof Answer.State>) =>
       new StateGraph(Answer).addNode("nested", node).addEdge(START, "nested");
