@@ -34,6 +34,8 @@ const CYCLE_CHECK_DEPTH = 24;
 const STATE_DEPTH = 4;
 /** How often a list is searched in vain for an item that may have moved. */
 const MAX_SEARCHES = 4;
+/** How far it is searched, for each item that is still to come. Further would cost more than copying them. */
+const SEARCH_REACH = 32;
 
 class Unstorable extends Error {
   readonly path: (string | number)[] = [];
@@ -55,8 +57,8 @@ function within(error: unknown, step: string | number): unknown {
 
 function captureList(values: readonly unknown[], previous: Previous, walk: Walk): Node {
   const before = isKind(previous, "list") ? previous.children : undefined;
-  const children = new Array<Tree>(values.length);
-  let isSame = before?.length === values.length;
+  // Made at the first difference, so that a list that did not change costs no memory.
+  let children = before?.length === values.length ? undefined : new Array<Tree>(values.length);
   let shift = 0;
   let searches = 0;
   let index = 0;
@@ -66,29 +68,29 @@ function captureList(values: readonly unknown[], previous: Previous, walk: Walk)
       const value = values[index];
       let child = value === undefined && !(index in values) ? HOLE : captureAny(value, expected, walk);
       if (child !== expected) {
-        isSame = false;
+        children ??= (before as Tree[]).slice();
         // After a removal, the rest of the list is further on in the previous one.
         if (before && expected !== undefined && child instanceof Node && searches < MAX_SEARCHES) {
           let found = index + shift;
-          while (found < before.length && !sameTree(before[found], child)) found++;
-          if (found === before.length) searches++;
+          const end = Math.min(before.length, found + SEARCH_REACH * (values.length - index));
+          while (found < end && !sameTree(before[found], child)) found++;
+          if (found === end) searches++;
           else [shift, child] = [found - index, before[found] as Tree];
         }
       }
-      children[index] = child;
+      if (children) children[index] = child;
     }
   } catch (error) {
     throw within(error, index);
   }
-  return isSame ? (previous as Node) : listOf(children);
+  return children ? listOf(children) : (previous as Node);
 }
 
 function captureRecord(record: Record<string, unknown>, previous: Previous, walk: Walk): Node {
   const before = isKind(previous, "record") ? previous : undefined;
   const keys = Object.keys(record);
-  const children = new Array<Tree>(keys.length);
   let hasSameKeys = before?.keys.length === keys.length;
-  let hasSameValues = true;
+  let children = hasSameKeys ? undefined : new Array<Tree>(keys.length);
   let positions: Map<string, number> | undefined;
   let index = 0;
   try {
@@ -103,14 +105,14 @@ function captureRecord(record: Record<string, unknown>, previous: Previous, walk
       const value = record[key];
       const mayBeChannel = expected === undefined && typeof value === "object" && walk.ancestors.length <= STATE_DEPTH;
       const child = captureAny(value, mayBeChannel && walk.channels ? childAt(walk.channels, key) : expected, walk);
-      if (child !== expected) hasSameValues = false;
-      children[index] = child;
+      if (child !== expected || !hasSameKeys) children ??= (before as Node).children.slice();
+      if (children) children[index] = child;
     }
   } catch (error) {
     throw within(error, keys[index] as string);
   }
-  if (before && hasSameKeys) return hasSameValues ? before : new Node("record", "", before.keys, children);
-  return new Node("record", "", keys, children);
+  if (!children) return before as Node;
+  return new Node("record", "", before && hasSameKeys ? before.keys : keys, children);
 }
 
 function captureTagged(tag: string, data: unknown, previous: Previous, walk: Walk): Node {

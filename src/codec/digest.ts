@@ -1,5 +1,5 @@
 import { createHash, type Hash, hash } from "node:crypto";
-import { Node, type Tree } from "./tree.js";
+import { hasAt, NONE, Node, type Tree } from "./tree.js";
 
 /** A canonical text up to this long stands for itself; a longer one is replaced by its hash. */
 const MAX_INLINE = 128;
@@ -25,16 +25,29 @@ function shorten(text: string): string {
 
 /** From this length a list's hash is resumed, rather than started again, when the list has only grown. */
 const LONG_LIST = 64;
-/** By a long list's first entry: the entries when it was last hashed, and the hash after them. */
-const hashedLists = new WeakMap<Node, { children: readonly Tree[]; state: Hash }>();
+/** The last entries are often edited or read again, so the hash is kept from at least this many before the end. */
+const UNSETTLED = 16;
+/** By a long list's first entry: how it began when it was last hashed, and the hash after those entries. */
+const hashedLists = new WeakMap<Node, { start: readonly Tree[]; state: Hash }>();
+
+function entriesText(children: readonly Tree[], from: number, to: number): string {
+  let text = "";
+  for (let at = from; at < to; at++) text += (at === 0 ? "[" : ",") + fingerprint(children[at] as Tree);
+  return text;
+}
 
 function fingerprintLongList({ children }: Node, first: Node): string {
-  const known = hashedLists.get(first);
-  const resumed = known?.children.every((child, index) => child === children[index]) ? known : undefined;
-  const rest = children.slice(resumed?.children.length).map((child) => `,${fingerprint(child)}`);
-  const state = resumed?.state.update(rest.join("")) ?? createHash("sha256").update(`[${rest.join("").slice(1)}`);
-  hashedLists.set(first, { children, state });
-  return `#${state.copy().update("]").digest("base64")}`;
+  let known = hashedLists.get(first);
+  if (!known || !hasAt(children, known.start, 0)) known = { start: NONE, state: createHash("sha256") };
+  const settled = children.length - UNSETTLED;
+  if (settled - known.start.length >= UNSETTLED) {
+    // An entry may hold a list that begins with the same node, so the hash that is kept is never changed.
+    const text = entriesText(children, known.start.length, settled);
+    known = { start: children.slice(0, settled), state: known.state.copy().update(text) };
+    hashedLists.set(first, known);
+  }
+  const rest = entriesText(children, known.start.length, children.length);
+  return `#${known.state.copy().update(`${rest}]`).digest("base64")}`;
 }
 
 /** A short text that is equal for equal values, whatever their key order or stored layout. */

@@ -19,7 +19,9 @@ export function referenceTo(id: number): string {
 /** The items that stored JSON names. Inside a JSON string the quotes would be escaped, so text cannot match. */
 export function referencesIn(json: string): number[] {
   if (!json.includes('{"$":')) return [];
-  return [...new Set(Array.from(json.matchAll(REFERENCE), (match) => Number(match[1])))];
+  const ids = new Set<number>();
+  for (let match = REFERENCE.exec(json); match; match = REFERENCE.exec(json)) ids.add(Number(match[1]));
+  return [...ids];
 }
 
 /** Text with no escapes is its own JSON, and a slice of that needs no copy. */

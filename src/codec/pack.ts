@@ -1,6 +1,6 @@
 import { crc32 } from "node:zlib";
 import { type ItemTable, referenceTo } from "./item-table.js";
-import { LONG_TEXT, NONE, Node, type Run, type Tree } from "./tree.js";
+import { hasAt, LONG_TEXT, NONE, Node, type Run, type Tree } from "./tree.js";
 
 // None of these sizes is part of the format: a reader follows references wherever the cuts fell.
 
@@ -30,32 +30,37 @@ function joinOf(parts: string[]): string {
  * Whether a run that has reached `weight` ends at this entry. The entry's own hash decides, so an insertion or a
  * removal changes the runs around it and no others.
  */
-function endsRun(weight: number, entry: string, hashed: string): boolean {
-  return weight >= MAX_CHUNK || (weight >= MIN_CHUNK && crc32(hashed) % MEAN_GAP < weightOf(entry));
+function endsRun(weight: number, entryWeight: number, hash: number): boolean {
+  return weight >= MAX_CHUNK || (weight >= MIN_CHUNK && hash % MEAN_GAP < entryWeight);
 }
 
-/** Joins parts under as many levels of items as it takes to keep the top one short. */
-function joinParts(parts: string[], tail: string[], items: ItemTable): string {
-  if (parts.length <= MAX_LOOSE_PARTS) return joinOf([...parts, ...tail]);
-  const runs: string[] = [];
+function hashOfId(id: number): number {
+  const mixed = Math.imul(id, 0x9e3779b1);
+  return Math.imul(mixed ^ (mixed >>> 15), 0x85ebca6b) >>> 8;
+}
+
+/** Joins items, and then `tail`, under as many levels of items as it takes to keep the top one short. */
+function joinParts(parts: number[], tail: string[], items: ItemTable): string {
+  if (parts.length <= MAX_LOOSE_PARTS) return joinOf([...parts.map(referenceTo), ...tail]);
+  const runs: number[] = [];
   let start = 0;
   parts.forEach((part, index) => {
-    if (!endsRun((index + 1 - start) * REFERENCE_WEIGHT, part, part)) return;
-    runs.push(referenceTo(items.idOfJson(joinOf(parts.slice(start, index + 1)))));
+    if (!endsRun((index + 1 - start) * REFERENCE_WEIGHT, REFERENCE_WEIGHT, hashOfId(part))) return;
+    runs.push(items.idOfJson(`{"$join":[{"$":${parts.slice(start, index + 1).join('},{"$":')}}]}`));
     start = index + 1;
   });
-  return joinParts(runs, [...parts.slice(start), ...tail], items);
+  return joinParts(runs, [...parts.slice(start).map(referenceTo), ...tail], items);
 }
 
 function packText(node: Node, items: ItemTable): string {
   const text = node.label;
   if (text.length <= TEXT_PIECE) return referenceTo(items.idOfText(node));
-  const parts: string[] = [];
+  const parts: number[] = [];
   let start = 0;
   while (text.length - start >= LONG_TEXT) {
     const splitsPair = (text.codePointAt(start + TEXT_PIECE - 1) ?? 0) > 0xffff;
     const end = start + TEXT_PIECE - (splitsPair ? 1 : 0);
-    parts.push(referenceTo(items.idOfText(new Node("text", text.slice(start, end), NONE, NONE))));
+    parts.push(items.idOfText(new Node("text", text.slice(start, end), NONE, NONE)));
     start = end;
   }
   return joinParts(parts, start < text.length ? [JSON.stringify(text.slice(start))] : [], items);
@@ -73,9 +78,8 @@ function knownRunAt(node: Node, start: number, items: ItemTable): Run | undefine
   const first = node.children[start];
   const run = first instanceof Node ? first.run : undefined;
   if (run?.packedFor !== items.token) return undefined;
-  const isSame = (child: Tree, at: number): boolean =>
-    child === node.children[start + at] && run.keys[at] === node.keys[start + at];
-  return run.children.every(isSame) ? run : undefined;
+  const hasKeys = node.kind === "list" ? run.keys === NONE : run.keys !== NONE && hasAt(node.keys, run.keys, start);
+  return hasKeys && hasAt(node.children, run.children, start) ? run : undefined;
 }
 
 /** The entries, if they are few and short enough to stand together. */
@@ -96,12 +100,12 @@ function packEntries(node: Node, items: ItemTable): string {
   const whole = wholeEntries(node, items);
   if (whole) return wrap(whole);
 
-  const runs: string[] = [];
+  const runs: number[] = [];
   let entries: string[] = [];
   for (let end = 0, weight = 0; end < children.length; ) {
     const known = entries.length === 0 ? knownRunAt(node, end, items) : undefined;
     if (known) {
-      runs.push(known.reference);
+      runs.push(known.item);
       end += known.children.length;
       continue;
     }
@@ -109,17 +113,17 @@ function packEntries(node: Node, items: ItemTable): string {
     const start = end - entries.push(entry);
     weight += weightOf(entry);
     // A record is cut by its keys, so that a new value does not move a cut.
-    if (!endsRun(weight, entry, keys[end - 1] ?? entry)) continue;
-    const [first, reference] = [children[start], referenceTo(items.idOfJson(wrap(entries)))];
+    if (!endsRun(weight, weightOf(entry), crc32(keys[end - 1] ?? entry))) continue;
+    const [first, item] = [children[start], items.idOfJson(wrap(entries))];
     if (first instanceof Node) {
       first.run = {
-        keys: keys.slice(start, end),
+        keys: node.kind === "list" ? NONE : keys.slice(start, end),
         children: children.slice(start, end),
-        reference,
+        item,
         packedFor: items.token,
       };
     }
-    runs.push(reference);
+    runs.push(item);
     [entries, weight] = [[], 0];
   }
   return joinParts(runs, entries.length > 0 ? [wrap(entries)] : [], items);

@@ -16,7 +16,7 @@ export const NONE: readonly never[] = [];
 export interface Run {
   keys: readonly string[];
   children: readonly Tree[];
-  reference: string;
+  item: number;
   packedFor: object;
 }
 
@@ -101,6 +101,12 @@ export function childAt(record: Node, key: string): Tree | undefined {
 
 export function entriesOf(record: Node): [string, Tree][] {
   return record.keys.map((key, index) => [key, record.children[index] as Tree]);
+}
+
+/** Whether `list` holds the very entries of `part`, from `start` on. */
+export function hasAt(list: readonly Tree[], part: readonly Tree[], start: number): boolean {
+  for (let at = 0; at < part.length; at++) if (part[at] !== list[start + at]) return false;
+  return true;
 }
 
 export function sameTree(a: Tree | undefined, b: Tree | undefined): boolean {

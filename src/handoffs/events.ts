@@ -65,7 +65,8 @@ function withSubgraph(progress: Progress, ns: string, change: (found: SubgraphPr
 }
 
 function withRootTask(progress: Progress, event: TaskEvent, base: Sheet): Progress {
-  const next = { ...progress };
+  // On Node 20, keys that are added to a spread's copy give it a hidden class of its own, which is slow.
+  const next = Object.assign({}, progress);
   const { taskId, slot } = event;
   const { channel, written = [], settled, folded, tasks = [] } = progress;
   if (event.hasWritten && slot !== undefined && !written.includes(slot)) next.written = [...written, slot];

@@ -39,6 +39,7 @@ export interface Early {
 
 /** Enough for a run's root and the subgraphs under it. Older ones are read again if a save needs them. */
 const MAX_RECENT = 256;
+const KEPT_RECENT = 2;
 /** Items that no recent snapshot uses are forgotten when they outweigh the rest by this much. */
 const GARBAGE_BYTES = 4 * 1024 * 1024;
 /** Estimated heap bytes: of a thread with nothing in it, of a node, of a list's slot, and of a handoff entry. */
@@ -46,11 +47,17 @@ const BASE_BYTES = 12_000;
 const NODE_BYTES = 240;
 const ENTRY_BYTES = 500;
 
+/** A thread is weighed after each save, and its handoff seldom changes. */
+const sheetWeights = new WeakMap<Sheet, number>();
+
 function weighSheet(sheet: Sheet): number {
-  let bytes = sheet.removed.size * ENTRY_BYTES;
+  let bytes = sheetWeights.get(sheet);
+  if (bytes !== undefined) return bytes;
+  bytes = sheet.removed.size * ENTRY_BYTES;
   for (const entries of Object.values(sheet.fields)) {
     for (const { json } of entries.values()) bytes += ENTRY_BYTES + 2 * json.length;
   }
+  sheetWeights.set(sheet, bytes);
   return bytes;
 }
 
@@ -92,9 +99,11 @@ export class ThreadMemory {
   /** Keeps what the next save is likely to need: the head, the latest other snapshots, and their items. */
   tidy(): void {
     const head = this.head;
-    const isUnder = new Set(this.stored?.ledger.progress.subgraphs?.map(({ ns }) => ns));
-    const older = [...this.recent].slice(0, -2);
-    for (const [key, snapshot] of older) if (snapshot !== head && !isUnder.has(snapshot.ns)) this.recent.delete(key);
+    if (this.recent.size > KEPT_RECENT) {
+      const isUnder = new Set(this.stored?.ledger.progress.subgraphs?.map(({ ns }) => ns));
+      const older = [...this.recent].slice(0, -KEPT_RECENT);
+      for (const [key, snapshot] of older) if (snapshot !== head && !isUnder.has(snapshot.ns)) this.recent.delete(key);
+    }
     // Writes that are ahead of their snapshots hold the items that those will use.
     if (this.items.bytes < 2 * this.#liveBytes + GARBAGE_BYTES || this.early.size > 1) return;
     this.items.retain([...this.recent.values()].flatMap((snapshot) => snapshot.refs));

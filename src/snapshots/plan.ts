@@ -192,7 +192,8 @@ export class Plan {
     const { ns, id, checkpointId: parentId, due } = save;
     if (ns !== "") {
       const own = save.handoff ? draft.revisionFor(sheet, base) : null;
-      if (!exists)
+      // A retry finds its own snapshot. If the root's has yet to come, only the lost attempt had noted this.
+      if (!exists || save.rootId !== draft.ledger.headId)
         this.#record(save.rootId, {
           kind: "subgraph",
           ns,

@@ -1,8 +1,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { inspect } from "node:util";
+import { Annotation, interrupt, START, StateGraph } from "@langchain/langgraph";
 import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import pg from "pg";
-import { HandoffSaver, type HandoffSaverOptions } from "../../src/index.js";
+import { HandoffSaver, type HandoffSaverOptions, handoffChannel } from "../../src/index.js";
 import { chain, eventually, gate, lifecycleOf, on, pass, threadRow } from "../claims/support.js";
 import { afterTest } from "../support/cleanup.js";
 import { type Cluster, findPostgresBinaries, startCluster } from "../support/cluster.js";
@@ -77,6 +78,25 @@ describeOnServer("connection faults", () => {
     proxy.isDown = false;
     await run;
     expect((await historyOf(db, "t")).history).toEqual((await historyOf(db, "undisturbed")).history);
+  });
+
+  it("a paused subgraph's blockers show, though its save's reply was lost and the thread was edited", async () => {
+    const { db, proxy, saver } = await behindProxy();
+    const Handed = Annotation.Root({ handoff: handoffChannel() });
+    const inner = new StateGraph(Handed)
+      .addSequence({ declare: () => ({ handoff: { blockers: ["Needs a window"] } }), ask: () => interrupt("When?") })
+      .addEdge(START, "declare");
+    const outer = new StateGraph(Handed).addNode("inner", inner.compile()).addEdge(START, "inner");
+    await saver.threads.list();
+    proxy.spoil("handoff_save", "cut reply");
+    proxy.isDown = true;
+    const run = outer.compile({ checkpointer: saver }).invoke({}, { ...on("t"), durability: "exit" });
+    await eventually(async () => expect(await db.query("select from $schema.handoff_snapshots")).toHaveLength(1));
+    await db.saver().handoffs.update("t", { focus: "Edited" });
+    proxy.isDown = false;
+    await run;
+    const blockers = await db.query("select description from $schema.current_blockers order by 1");
+    expect(blockers).toEqual([{ description: "Needs a window" }, { description: "When?" }]);
   });
 
   it.each<Fault>(["cut request", "cut reply"])("a transaction with a %s at its commit happens once", async (fault) => {

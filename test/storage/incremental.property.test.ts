@@ -1,0 +1,33 @@
+import fc from "fast-check";
+import { expect, it } from "vitest";
+import { capture } from "../../src/codec/capture.js";
+import { fingerprint } from "../../src/codec/digest.js";
+import { ItemTable } from "../../src/codec/item-table.js";
+import { pack } from "../../src/codec/pack.js";
+import { restore } from "../../src/codec/restore.js";
+import type { Tree } from "../../src/codec/tree.js";
+import { unpack } from "../../src/codec/unpack.js";
+
+const splice = fc.record({
+  at: fc.oneof(fc.integer({ min: -40, max: -1 }), fc.nat(400)),
+  removed: fc.oneof(fc.nat(2), fc.nat(80)),
+  added: fc.oneof(fc.nat(2), fc.nat(80)),
+});
+
+it("a long list has the same digest and content whatever edits led to it", () => {
+  const property = fc.property(fc.array(splice, { minLength: 5, maxLength: 12 }), (splices) => {
+    let made = 0;
+    const rows = (length: number) => Array.from({ length }, () => ({ id: ++made, text: "x".repeat(made % 100) }));
+    const list = rows(200);
+    const items = new ItemTable();
+    items.begin(1);
+    let tree: Tree | undefined;
+    for (const { at, removed, added } of splices) {
+      list.splice(at, removed, ...rows(added));
+      tree = capture(list, "list", tree);
+      expect(fingerprint(tree)).toBe(fingerprint(capture(list, "list")));
+      expect(JSON.stringify(restore(unpack(pack(tree, items), items)))).toBe(JSON.stringify(list));
+    }
+  });
+  fc.assert(property, { seed: 7, numRuns: 60 });
+});
