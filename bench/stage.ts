@@ -4,9 +4,10 @@ import { PostgresSaver } from "@langchain/langgraph-checkpoint-postgres";
 import { HandoffSaver } from "langgraph-checkpoint-handoff";
 import pg from "pg";
 import { FloorSaver } from "./floor-saver.js";
+import { OneRowSaver } from "./one-row-saver.js";
 import type { Server } from "./server.js";
 
-export const SAVER_NAMES = ["handoff", "official", "floor"] as const;
+export const SAVER_NAMES = ["handoff", "official", "one-row", "floor"] as const;
 export type SaverName = (typeof SAVER_NAMES)[number];
 
 /** pg's default, and so what either saver has when made from a connection string. */
@@ -17,6 +18,7 @@ export class Stage {
   readonly schema = `bench_${randomBytes(6).toString("hex")}`;
   queries = 0;
   readonly #floor = new FloorSaver();
+  readonly #oneRow = new OneRowSaver(this.schema);
   readonly #pools: pg.Pool[] = [];
   #emptyBytes = 0;
 
@@ -49,6 +51,7 @@ export class Stage {
   /** A new saver with default options, set up, on a connected pool of its own. */
   async saver(): Promise<BaseCheckpointSaver> {
     if (this.saverName === "floor") return this.#floor;
+    if (this.saverName === "one-row") return this.#oneRow.connect(await this.#connect());
     if (this.saverName === "handoff") return this.handoffSaver();
     const saver = new PostgresSaver(await this.#connect(), undefined, { schema: this.schema });
     await saver.setup();
