@@ -17,6 +17,8 @@ export default defineConfig({
     globals: true,
     globalSetup: "test/support/global-setup.ts",
     maxWorkers: 2,
+    // A worker lives for seconds, too briefly for the optimising compilers to pay back the core that they take.
+    execArgv: ["--no-opt", "--liftoff-only"],
     testTimeout: 120_000,
     hookTimeout: 120_000,
     teardownTimeout: 60_000,

@@ -43,7 +43,8 @@ export function spawnScript(file: string | URL, options: ScriptOptions = {}): Sc
   const path = file instanceof URL ? fileURLToPath(file) : file;
   // tsx and its configuration are named in full, so that any `cwd` works.
   const tsx = new URL("../../node_modules/tsx/dist/loader.mjs", import.meta.url).href;
-  const child = spawn(process.execPath, [...nodeFlags, "--import", tsx, path, ...args], {
+  // Optimising PGlite's WebAssembly takes longer than a script runs.
+  const child = spawn(process.execPath, [...nodeFlags, "--liftoff-only", "--import", tsx, path, ...args], {
     cwd,
     env: { ...process.env, TSX_TSCONFIG_PATH: fromRoot("tsconfig.json"), ...env },
   });
