@@ -49,7 +49,16 @@ export const MESSAGE_TYPES = new Map<string, MessageType>();
 const typeByClassName = new Map<string, MessageType>();
 for (const [tag, Class] of Object.entries(CLASSES)) {
   const create = (): Message => new Class({} as never) as Message;
-  const type = { tag, create, blank: create() };
+  let blank: Message | undefined;
+  const type = {
+    tag,
+    create,
+    // On first use: building every class would slow the constructors that they share, for the app too.
+    get blank(): Message {
+      blank ??= create();
+      return blank;
+    },
+  };
   MESSAGE_TYPES.set(tag, type);
   typeByClassName.set(Class.lc_name(), type);
 }
