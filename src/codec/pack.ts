@@ -46,7 +46,7 @@ function joinParts(parts: number[], tail: string[], items: ItemTable): string {
   let start = 0;
   parts.forEach((part, index) => {
     if (!endsRun((index + 1 - start) * REFERENCE_WEIGHT, REFERENCE_WEIGHT, hashOfId(part))) return;
-    runs.push(items.idOfJson(`{"$join":[{"$":${parts.slice(start, index + 1).join('},{"$":')}}]}`));
+    runs.push(items.idOfJson(joinOf(parts.slice(start, index + 1).map(referenceTo))));
     start = index + 1;
   });
   return joinParts(runs, [...parts.slice(start).map(referenceTo), ...tail], items);
@@ -78,7 +78,8 @@ function knownRunAt(node: Node, start: number, items: ItemTable): Run | undefine
   const first = node.children[start];
   const run = first instanceof Node ? first.run : undefined;
   if (run?.packedFor !== items.token) return undefined;
-  const hasKeys = node.kind === "list" ? run.keys === NONE : run.keys !== NONE && hasAt(node.keys, run.keys, start);
+  // A list's run has no keys, so the first also tells it from a record's.
+  const hasKeys = run.keys[0] === node.keys[start] && hasAt(node.keys, run.keys, start);
   return hasKeys && hasAt(node.children, run.children, start) ? run : undefined;
 }
 
@@ -117,7 +118,7 @@ function packEntries(node: Node, items: ItemTable): string {
     const [first, item] = [children[start], items.idOfJson(wrap(entries))];
     if (first instanceof Node) {
       first.run = {
-        keys: node.kind === "list" ? NONE : keys.slice(start, end),
+        keys: keys.slice(start, end),
         children: children.slice(start, end),
         item,
         packedFor: items.token,

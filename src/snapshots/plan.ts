@@ -209,7 +209,6 @@ export class Plan {
     const own = {
       sends: orUndefined(due.sends),
       nodes: orUndefined(due.nodes),
-      written: exists ? before.written : undefined,
       channel: save.body.handoffChannel ?? undefined,
     };
     const progress: Progress = exists ? { ...before, ...own } : own;
