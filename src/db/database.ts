@@ -8,17 +8,10 @@ import { activeSpan } from "../base/tracing.js";
 import type { HandoffWarning } from "../base/warnings.js";
 import { type AppTransaction, AppTransactionDriver } from "./app-transaction.js";
 import { type Build, runBuilt } from "./builder.js";
-import { routed } from "./citus/routing.js";
+import { CitusAdapter } from "./citus/adapter.js";
 import type { Connection, Driver, Row, WaitPolicy } from "./driver.js";
 import type { Executor } from "./executor.js";
-import {
-  DatabaseFailure,
-  isConflict,
-  isLockTimeout,
-  isServerTimeout,
-  isUnsupported,
-  toHandoffError,
-} from "./failure.js";
+import { DatabaseFailure, isLockTimeout, isServerTimeout, isUnsupported, toHandoffError } from "./failure.js";
 import { LockTurns } from "./lock-turns.js";
 import { checkSchema, migrate } from "./migrator.js";
 import { AmbiguousTime } from "./parsers.js";
@@ -64,14 +57,13 @@ export function silenceFor(retryForMs: number): number {
 /** What a database shares with its views for each tenant. */
 interface Shared {
   readonly lockTurns: LockTurns;
+  readonly citus: CitusAdapter;
   inFlight: number;
   /** Set by `close`. It is called when the last request in flight ends. */
   onIdle?: () => void;
   /** That the schema is this release's. */
   checked?: Promise<void> | undefined;
   isChecked?: boolean;
-  /** Over a Citus cluster. */
-  isDistributed?: boolean;
   closed?: Promise<void>;
   wakeups?: Wakeups;
 }
@@ -92,7 +84,7 @@ export class Database implements Executor {
     readonly sharesWork = true,
     readonly tables: Tables = defineTables(schema),
     scope: Scope = { tenant: DEFAULT_TENANT, coversAllTenants: false },
-    shared: Shared = { lockTurns: new LockTurns(), inFlight: 0 },
+    shared: Shared = { lockTurns: new LockTurns(), citus: new CitusAdapter(schema), inFlight: 0 },
   ) {
     this.tenant = scope.tenant;
     this.coversAllTenants = scope.coversAllTenants;
@@ -158,13 +150,7 @@ export class Database implements Executor {
           and set_config('DateStyle', 'ISO', true) is not null
         on conflict do nothing returning 1`);
       if (marked.length === 0 && finished) return finished.result;
-      if (this.#shared.isDistributed) {
-        // Locks are waited for on the workers, which hear only of settings that are made in this way.
-        await executor.query(sql`set local citus.propagate_set_commands = 'local'`);
-        await executor.query(
-          sql`set local lock_timeout = ${sql.raw(String(Math.ceil(executor.lockWaitMs as number)))}`,
-        );
-      }
+      await this.#shared.citus.passOnLockTimeout(executor);
       if (Math.random() * COMMIT_SWEEP_ODDS < 1) {
         await executor.query(sql`
           delete from ${commits} where transaction_id in (
@@ -186,8 +172,8 @@ export class Database implements Executor {
   inside(tx: AppTransaction): Database {
     const inner = new Database(new AppTransactionDriver(tx), this.schema, 0, this.sharesWork, this.tables, this);
     // A check that is under way may be waiting for that connection.
-    const { isChecked, isDistributed } = this.#shared;
-    if (isChecked) Object.assign(inner.#shared, { checked: Promise.resolve(), isChecked, isDistributed });
+    const { isChecked, citus } = this.#shared;
+    if (isChecked) Object.assign(inner.#shared, { checked: Promise.resolve(), isChecked, citus });
     return inner;
   }
 
@@ -195,7 +181,7 @@ export class Database implements Executor {
   async setup(distribute = false): Promise<HandoffWarning[]> {
     const options = { isSlow: true, lockPauseMs: UPGRADE_PAUSE_MS };
     const { warnings, isDistributed } = await this.#transact((executor) => migrate(executor, distribute), options);
-    this.#shared.isDistributed = isDistributed;
+    this.#shared.citus.isDistributed = isDistributed;
     this.#shared.checked = Promise.resolve();
     this.#shared.isChecked = true;
     return warnings;
@@ -221,25 +207,22 @@ export class Database implements Executor {
   }
 
   #send(built: Built, silenceMs: number, waitPolicy: WaitPolicy): Promise<Row[]> {
-    const send = (connection: Connection) => this.#routed(connection).query(built.sql, built.params, built.rowMode);
+    const { citus } = this.#shared;
+    const send = (connection: Connection) => citus.route(connection).query(built.sql, built.params, built.rowMode);
     const alone: Connection = {
       query: (text, params, mode) => this.driver.query(text, params, silenceMs, waitPolicy, mode),
     };
     return send(alone).catch((error: unknown) => {
-      const wasOvertaken = built.isOfOneInstant && !this.#isInsideApp && isConflict(error);
-      if (!(error instanceof AmbiguousTime || wasOvertaken)) throw error;
+      const forCitus = this.#isInsideApp ? undefined : citus.settingAgainst(error, built);
+      const setting = error instanceof AmbiguousTime ? "set local DateStyle = ISO" : forCitus;
+      if (!setting) throw error;
       // Behind a pooler, a setting can be relied on only within a transaction.
-      const setting = wasOvertaken ? "set transaction isolation level repeatable read" : "set local DateStyle = ISO";
       const withSetting = async (connection: Connection): Promise<Row[]> => {
         await connection.query(setting, []);
         return send(connection);
       };
       return this.driver.transaction(withSetting, silenceMs, waitPolicy);
     });
-  }
-
-  #routed(connection: Connection): Connection {
-    return this.#shared.isDistributed ? routed(connection, this.schema) : connection;
   }
 
   #transact<T>(work: (executor: Executor) => Promise<T>, options: RequestOptions): Promise<T> {
@@ -250,7 +233,7 @@ export class Database implements Executor {
   #executorOn(connection: Pick<Connection, "query">): Executor {
     const query = <Row>(statement: Statement): Promise<Row[]> => {
       const { sql: text, params, rowMode } = build(statement);
-      return this.#routed(connection).query(text, params, rowMode) as Promise<Row[]>;
+      return this.#shared.citus.route(connection).query(text, params, rowMode) as Promise<Row[]>;
     };
     const run = <Result>(built: Build<Result>): Promise<Result> => runBuilt(built, this.tables, query);
     const { schema, tables, tenant, coversAllTenants } = this;
@@ -259,24 +242,24 @@ export class Database implements Executor {
 
   #ready(): Promise<void> {
     if (!this.sharesWork && !this.#shared.isChecked) this.#shared.checked = undefined;
-    this.#shared.checked ??= this.#retry((ms) => this.#check(ms), {}).catch((error: unknown) => {
+    this.#shared.checked ??= this.#check().catch((error: unknown) => {
       this.#shared.checked = undefined;
       throw error;
     });
     return this.#shared.checked;
   }
 
-  async #check(silenceMs: number): Promise<void> {
-    const executor = this.#executorOn({ query: (text, params) => this.driver.query(text, params, silenceMs) });
-    this.#shared.isDistributed = (await checkSchema(executor)).isDistributed;
-    this.#shared.isChecked = true;
-  }
-
-  /** Another process may have distributed the schema since it was checked. Citus then refuses what was not routed. */
-  async #afterRecheck<T>(refusal: unknown, attempt: () => Promise<T>): Promise<T> {
-    await this.#check(silenceFor(this.retryForMs));
-    if (!this.#shared.isDistributed) throw refusal;
-    return attempt();
+  #check(): Promise<void> {
+    const attempt = async (silenceMs: number): Promise<void> => {
+      const executor = this.#executorOn({ query: (text, params) => this.driver.query(text, params, silenceMs) });
+      const state = await checkSchema(executor).catch((error: unknown) => {
+        // As a failure that Citus might explain, this would lead to one check after another.
+        throw isUnsupported(error) ? toHandoffError(error, this.schema) : error;
+      });
+      this.#shared.citus.isDistributed = state.isDistributed;
+      this.#shared.isChecked = true;
+    };
+    return this.#retry(attempt, {});
   }
 
   async #retry<T>(attempt: Attempt<T>, options: RequestOptions, hasMetLock = false): Promise<T> {
@@ -285,18 +268,16 @@ export class Database implements Executor {
     const { since = now(), isSlow, isUrgent, lockPauseMs = MAX_LOCK_BACKOFF_MS } = options;
     const workMs = isSlow ? SLOW_WORK_MS : isUrgent ? 0 : Math.max(this.retryForMs, MIN_WORK_MS);
     const waitPolicy = { isSlow, isUrgent, workMs, isRepeat: false };
-    const once = (): Promise<T> => attempt(silenceFor(this.retryForMs), waitPolicy);
-    let run = once;
+    const run = (): Promise<T> => attempt(silenceFor(this.retryForMs), waitPolicy);
     shared.inFlight++;
     try {
       for (let count = 1, isLocked = hasMetLock; ; count++) {
-        const mayBeBehind = run === once && shared.isChecked && !shared.isDistributed && !this.#isInsideApp;
+        const wasPlain = shared.citus.isDistributed === false && !this.#isInsideApp;
         try {
           return await (isLocked ? shared.lockTurns.take(waitPolicy, run) : run());
         } catch (error) {
           if (!(error instanceof DatabaseFailure)) throw error;
-          run = mayBeBehind && isUnsupported(error) ? () => this.#afterRecheck(error, once) : once;
-          if (run !== once) continue;
+          if (wasPlain && (await shared.citus.explains(error, () => this.#check()))) continue;
           isLocked = isLockTimeout(error.sqlState);
           const left = since + Math.max(this.retryForMs, isLocked ? MIN_LOCK_WAIT_MS : 0) - now();
           const isCallers = this.#isInsideApp || (options.isDivisible && isServerTimeout(error.sqlState));

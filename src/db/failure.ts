@@ -93,7 +93,7 @@ export function isConflict(error: unknown): boolean {
 }
 
 /** Whether the server lacks a feature that the statement needs. */
-export function isUnsupported(error: unknown): boolean {
+export function isUnsupported(error: unknown): error is DatabaseFailure {
   return error instanceof DatabaseFailure && error.sqlState === "0A000";
 }
 

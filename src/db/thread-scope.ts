@@ -1,10 +1,11 @@
 import { eq, lte, type SQL, type SQLWrapper, sql } from "drizzle-orm";
 import { type PrivacyTier, tierRank } from "../base/privacy.js";
+import { asKeyLookup } from "./citus/routing.js";
 import type { Executor } from "./executor.js";
 
 // Which threads a statement may reach. Every query that names a thread, or looks across threads, goes through these.
 // Each of them reads the threads' table itself, so that an app's row security policy on it applies. A view would not do,
-// since it reads with its owner's rights. On Citus, citus/routing.ts finds the two subqueries for a key by their text.
+// since it reads with its owner's rights.
 
 interface ThreadView {
   thread: SQLWrapper;
@@ -17,19 +18,20 @@ export function isInTenant({ tenant, coversAllTenants }: Executor, column: SQLWr
 }
 
 function keyInIds({ tables, tenant }: Executor, threadId: string): SQL {
-  return sql`(select ids.key from ${tables.threadIds} ids where ids.thread_id = ${threadId} and ids.tenant = ${tenant})`;
+  return sql`(select ids.key from ${tables.threadIds} ids where ids.tenant = ${tenant} and ids.thread_id = ${threadId})`;
 }
 
 /** The key of a thread, as a subquery. */
 export function keyOfThread(executor: Executor, threadId: string): SQL {
-  return sql`(select named.key from ${executor.tables.threads} named where named.key = ${keyInIds(executor, threadId)})`;
+  const { threads } = executor.tables;
+  return asKeyLookup(sql`(select named.key from ${threads} named where named.key = ${keyInIds(executor, threadId)})`);
 }
 
 /** The thread with this id, in the threads' table or in a view that has a thread's key. */
 export function isThread(executor: Executor, threadId: string, view?: Pick<ThreadView, "thread">): SQL {
   return view
     ? eq(view.thread, keyOfThread(executor, threadId))
-    : eq(executor.tables.threads.key, keyInIds(executor, threadId));
+    : eq(executor.tables.threads.key, asKeyLookup(keyInIds(executor, threadId)));
 }
 
 /** The threads that the saver shows: its tenant's, less those that are still being copied in, which no view has. */

@@ -1,4 +1,7 @@
+import { sql } from "drizzle-orm";
 import { beforeAll, describe, expect, it } from "vitest";
+import { asKeyLookup, FENCE, forCitus } from "../../src/db/citus/routing.js";
+import { build } from "../../src/db/statement.js";
 import { isCitus, type TestDatabase, testDatabase } from "../support/database.js";
 import { brokenRules, ON_COORDINATOR, SHARDED, withoutKey } from "./rules.js";
 
@@ -79,6 +82,21 @@ it.each([
   ["select 1 from handoff_threads where key in (select ids.key from handoff_thread_ids ids)", "routing"],
 ])("the rules catch %s", (statement, rule) => {
   expect(brokenRules(statement)).toEqual([expect.stringContaining(rule)]);
+});
+
+describe("routing", () => {
+  it("puts the key in place of a marked subquery, whatever that says and the schema is called", () => {
+    const odd = sql.identifier('a"/*key*/ $9 "0" /*end*/');
+    const key = asKeyLookup(sql`(select ${odd}.f(${"acme"}, ${"t"}))`);
+    expect(forCitus(build(sql`select ${1} from ${odd}.x where key = ${key} limit ${FENCE}`).sql)).toEqual({
+      text: 'select $1 from "a""/*key*/ $9 ""0"" /*end*/".x where key = least($2::int8, $3::int8)',
+      lookups: [{ tenant: 1, id: 2 }],
+    });
+  });
+
+  it("refuses a marked subquery with other parameters than a tenant and an id", () => {
+    expect(() => forCitus(build(asKeyLookup(sql`(select f(${"t"}))`)).sql)).toThrow("only parameters");
+  });
 });
 
 describe("without Citus", () => {

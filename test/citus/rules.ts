@@ -1,7 +1,6 @@
 import { getTableName } from "drizzle-orm";
 import pg from "pg";
 import { layoutOf } from "../../src/db/citus/layout.js";
-import { routed } from "../../src/db/citus/routing.js";
 import { defineTables } from "../../src/db/tables/index.js";
 
 // What Citus 14 refused, as far as the text of a statement shows it. Only a run on a cluster shows the rest.
@@ -85,16 +84,6 @@ export function withoutKey(body: string): string[] {
   return levelsOf(plain(body))
     .flatMap((level) => level.split(";"))
     .filter((part) => tablesIn(part).some(isSharded) && !/\binsert into /.test(part) && !BY_KEY.test(part));
-}
-
-export async function asSentToCitus(text: string): Promise<string> {
-  let sent = "";
-  const query = async (statement: string) => {
-    sent = statement;
-    return [];
-  };
-  await routed({ query }, "any").query(text, []);
-  return sent;
 }
 
 /** Collects the text of what the library sends to a server from now on. Its statements begin with a comment. */

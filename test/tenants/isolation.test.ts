@@ -4,11 +4,12 @@ import * as agentExports from "../../src/agent/index.js";
 import { Invocation } from "../../src/cli/invocation.js";
 import type { Io } from "../../src/cli/io.js";
 import { buildProgram } from "../../src/cli/program.js";
+import { forCitus } from "../../src/db/citus/routing.js";
 import type { HandoffSaver } from "../../src/index.js";
 import * as rootExports from "../../src/index.js";
 import * as schemaExports from "../../src/schema.js";
 import * as storeExports from "../../src/store/index.js";
-import { asSentToCitus, brokenRules, recordStatements } from "../citus/rules.js";
+import { brokenRules, recordStatements } from "../citus/rules.js";
 import { chain, on, pass } from "../claims/support.js";
 import { serverUrl } from "../support/server.js";
 import { DRIVERS, type Driver, withMcp } from "./isolation-drivers.js";
@@ -213,9 +214,9 @@ describe.each([{ isSealed: false }, { isSealed: true }])("side by side (sealed: 
 it("every statement that was sent keeps to Citus's rules", async ({ skip }) => {
   skip(!serverUrl, "needs a Postgres server");
   // Less those of the migrations.
-  const statements = await Promise.all(
-    [...sent].filter((text) => !/^\s*(--|[A-Z]|lock table)/.test(text)).map(asSentToCitus),
-  );
+  const statements = [...sent]
+    .filter((text) => !/^\s*(--|[A-Z]|lock table)/.test(text))
+    .map((text) => forCitus(text).text);
   expect(statements.length).toBeGreaterThan(100);
   expect(statements.flatMap((text) => brokenRules(text).map((rule) => `${rule}: ${text}`))).toEqual([]);
 });

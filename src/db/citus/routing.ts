@@ -1,22 +1,57 @@
-import { sql } from "drizzle-orm";
+import { type SQL, sql } from "drizzle-orm";
 import pg from "pg";
 import type { Connection } from "../driver.js";
 
-/** The subqueries of thread-scope.ts for a thread's key, with the numbers of their parameters. */
-const IN_IDS = String.raw`\(select ids\.key from "(?:[^"]|"")*"\."\w+" ids where ids\.thread_id = \$(\d+) and ids\.tenant = \$(\d+)\)`;
-const KEY_BY_ID = new RegExp(
-  String.raw`\(select named\.key from "(?:[^"]|"")*"\."\w+" named where named\.key = ${IN_IDS}\)|${IN_IDS}`,
-  "g",
-);
+// A statement may be built before it is known whether the schema is distributed. So it is written for plain Postgres,
+// with comments around the parts that Citus needs in another form. Only this file writes those comments or reads them.
+
+const [KEY_START, KEY_END] = ["/*key*/", "/*end*/"];
+const FENCED = "1 /*fence*/";
+const QUOTED_NAME = /("[^"]*")/;
+
+/** Marks a subquery that gives a thread's key. Its only parameters must be the tenant and then the thread's id. */
+export function asKeyLookup(subquery: SQL): SQL {
+  return sql`${sql.raw(KEY_START)}${subquery}${sql.raw(KEY_END)}`;
+}
 
 /**
  * For the `limit` of a lateral subquery that finds one row for each of many threads, which keeps it a lookup for each.
  * Citus refuses such a limit, so there it is left out. Its workers have only those few threads to start from.
  */
-export const FENCE = sql.raw("1 /* fence */");
+export const FENCE = sql.raw(FENCED);
 
 /** No thread has it. Unlike null, it leads to a shard. */
 const NO_KEY = 0;
+
+/** The indexes of a lookup's parameters. */
+interface Lookup {
+  tenant: number;
+  id: number;
+}
+
+function lookupIn(subquery: string): Lookup {
+  const [tenant, id, ...others] = [...subquery.matchAll(/\$(\d+)/g)].map(([, number]) => Number(number) - 1);
+  if (tenant !== undefined && id !== undefined && others.length === 0) return { tenant, id };
+  throw new Error(`A key lookup must have the tenant and the thread's id as its only parameters: ${subquery}`);
+}
+
+/** The statement as Citus takes it. Both parameters of each lookup then stand for the key. */
+export function forCitus(statement: string): { text: string; lookups: Lookup[] } {
+  // The schema's name is the user's, and may look like a mark or a parameter.
+  const names: string[] = [];
+  const bare = statement.split(QUOTED_NAME).map((part, index) => (index % 2 ? `"${names.push(part) - 1}"` : part));
+  const [first, ...marked] = bare.join("").replaceAll(` limit ${FENCED}`, "").split(KEY_START);
+  const lookups: Lookup[] = [];
+  const rest = marked.map((part) => {
+    const [subquery = "", after] = part.split(KEY_END);
+    const { tenant, id } = lookupIn(subquery);
+    lookups.push({ tenant, id });
+    // Postgres refuses a parameter that is not used.
+    return `least($${tenant + 1}::int8, $${id + 1}::int8)${after}`;
+  });
+  const text = [first, ...rest].join("").replace(/"(\d+)"/g, (_, index) => names[index] as string);
+  return { text, lookups };
+}
 
 /**
  * Citus sends a statement to one shard only if it is given the key as a value. So on this connection, a statement that
@@ -25,20 +60,17 @@ const NO_KEY = 0;
 export function routed(connection: Connection, schema: string): Connection {
   const lookUp = `select ${pg.escapeIdentifier(schema)}.handoff_key_of($1, $2) as key`;
   return {
-    async query(text, given, rowMode) {
+    async query(statement, given, rowMode) {
+      const { text, lookups } = forCitus(statement);
       const params = [...given];
       const keys = new Map<string, unknown>();
-      let sent = text.replaceAll(" limit 1 /* fence */", "");
-      for (const [subquery, ...numbers] of text.matchAll(KEY_BY_ID)) {
-        const [id, tenant] = numbers.filter(Boolean).map(Number) as [number, number];
-        const name = [given[tenant - 1], given[id - 1]];
+      for (const { tenant, id } of lookups) {
+        const name = [given[tenant], given[id]];
         const known = JSON.stringify(name);
         if (!keys.has(known)) keys.set(known, (await connection.query(lookUp, name))[0]?.key ?? NO_KEY);
-        params[id - 1] = params[tenant - 1] = keys.get(known);
-        // Postgres refuses a parameter that is not used.
-        sent = sent.replace(subquery, () => `least($${id}::int8, $${tenant}::int8)`);
+        params[tenant] = params[id] = keys.get(known);
       }
-      return connection.query(sent, params, rowMode);
+      return connection.query(text, params, rowMode);
     },
   };
 }
