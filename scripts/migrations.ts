@@ -1,6 +1,6 @@
 // `generate` writes the one unreleased migration afresh, then compiles migrations/ into the package. `check` fails if
 // either is out of date. The migration is the difference between the released ones and the current sources: the tables
-// in src/db/tables, and the functions, triggers and views in src/db/sql, which are applied in the order of their names.
+// in src/db/tables, and the functions, types, triggers and views in src/db/sql, applied in the order of their names.
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { defineTables, PLACEHOLDER_SCHEMA } from "../src/db/tables/index.js";
@@ -41,7 +41,7 @@ function statementsIn(text: string): string[] {
 
 /** What a statement creates or drops, as `DROP` names it. A function's name includes its parameters. */
 function objectOf(statement: string): string | undefined {
-  return /^(?:CREATE|DROP) (FUNCTION [^)]+\)|VIEW \S+|TRIGGER \S+)/.exec(codeOf(statement))?.[1];
+  return /^(?:CREATE|DROP) (FUNCTION [^)]+\)|VIEW \S+|TRIGGER \S+|TYPE \S+)/.exec(codeOf(statement))?.[1];
 }
 
 /** Views are replaced and never dropped, so that the grants on them and the views that users built on them survive. */
@@ -50,7 +50,8 @@ function changedDefinitions(released: string[]): string[] {
   const sources = pathsIn("src/db/sql", ".sql").filter((path) => path !== HAND_WRITTEN);
   const current = sources.map(read).flatMap(statementsIn);
   const kept = new Set(current.map(objectOf));
-  if (kept.has(undefined)) throw new Error(`Only ${HAND_WRITTEN} may hold more than functions, triggers and views.`);
+  if (kept.has(undefined))
+    throw new Error(`Only ${HAND_WRITTEN} may hold more than functions, types, triggers and views.`);
   const gone = [...before].filter(([name, code]) => code.startsWith("CREATE FUNCTION") && !kept.has(name));
   return [
     ...gone.map(([name]) => `DROP ${name};`),

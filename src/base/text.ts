@@ -20,8 +20,13 @@ export function isSqlText(text: string): boolean {
   return !text.includes("\0") && text.isWellFormed();
 }
 
+export function replaceUnstorable(text: string): string {
+  return isSqlText(text) ? text : text.toWellFormed().replaceAll("\0", "\uFFFD");
+}
+
+/** For text that is kept. */
 export function toSqlText(text: string): string {
-  return detach(isSqlText(text) ? text : text.toWellFormed().replaceAll("\0", "\uFFFD"));
+  return detach(replaceUnstorable(text));
 }
 
 /** JSON that `jsonb` accepts: NUL and half a surrogate pair become U+FFFD, in keys too. */

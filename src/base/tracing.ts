@@ -73,6 +73,6 @@ export function traced<T>(name: string, attributes: Attributes, work: (span: Spa
 }
 
 export function readTraceId(span: Span | undefined = activeSpan()): string | undefined {
-  const context = span?.spanContext();
+  const context = span === NO_SPAN ? undefined : span?.spanContext();
   return context && isSpanContextValid(context) ? context.traceId : undefined;
 }

@@ -18,9 +18,17 @@ export interface Address {
   checkpointId: string | null;
 }
 
-export function parseCheckpointId(value: unknown): string {
-  return parseId(value, MAX_CHECKPOINT_ID_BYTES, "checkpoint_id");
+/** A run passes the same ids in call after call. */
+function unlessRepeated(parse: (value: unknown) => string): (value: unknown) => string {
+  let last: string | undefined;
+  return (value) => {
+    if (last === undefined || value !== last) last = parse(value);
+    return last;
+  };
 }
+
+export const parseCheckpointId = unlessRepeated((value) => parseId(value, MAX_CHECKPOINT_ID_BYTES, "checkpoint_id"));
+const parseOwnThreadId = unlessRepeated(parseThreadId);
 
 export function parseNamespace(value: unknown): string {
   return value === undefined || value === null || value === ""
@@ -40,7 +48,7 @@ export function parseAddress(config: RunnableConfig): Address {
   const ns = parseNamespace(config.configurable.checkpoint_ns);
   const checkpointId = getCheckpointId(config);
   return {
-    threadId: parseThreadId(config.configurable.thread_id),
+    threadId: parseOwnThreadId(config.configurable.thread_id),
     ns,
     nsKey: toNsKey(ns),
     checkpointId: checkpointId === "" ? null : parseCheckpointId(checkpointId),
@@ -64,6 +72,7 @@ export function claimTokenIn(config: RunnableConfig, tenant: string, threadId: s
   return value === claimValue(tenant, threadId, token) ? token : null;
 }
 
+/** No id is empty or holds NUL. The root's key is the id itself, which has been hashed already. */
 export function snapshotKey(nsKey: number, checkpointId: string): string {
-  return `${nsKey}:${checkpointId}`;
+  return nsKey === 0 ? checkpointId : `${nsKey}\0${checkpointId}`;
 }

@@ -194,8 +194,8 @@ export function toChangedAt(
   );
 }
 
-/** The unkeyed digest of a snapshot's state, or of the named channels of it. */
-export function toStateDigest({ values, changedAt }: SnapshotBody, channels?: readonly string[]): Buffer {
+/** The unkeyed digest, in hex, of a snapshot's state, or of the named channels of it. */
+export function toStateDigest({ values, changedAt }: SnapshotBody, channels?: readonly string[]): string {
   const keys = [...changedAt.keys];
   const children: Tree[] = changedAt.children.map((id) => taggedNode("changedAt", id));
   values.keys.forEach((name, at) => {

@@ -20,8 +20,9 @@ function countChanges(value: unknown): number {
  * that appears a step later, or that the parent held as ordinary state, is a copy. Of several, it is the most changed.
  */
 export function findHandoffChannel(values: Record<string, unknown>, parent: Snapshot | undefined, isNextStep: boolean) {
+  if (isHandoffState(values.handoff)) return "handoff";
   const names = Object.keys(values).filter((name) => !isRoutingChannel(name) && isHandoffState(values[name]));
-  const known = names.find((name) => name === "handoff") ?? names.find((name) => name === parent?.body.handoffChannel);
+  const known = names.find((name) => name === parent?.body.handoffChannel);
   if (known !== undefined || isNextStep) return known ?? null;
   const unknown = names.filter((name) => !parent || childAt(parent.body.values, name) === undefined);
   return unknown.sort((a, b) => countChanges(values[b]) - countChanges(values[a]))[0] ?? null;

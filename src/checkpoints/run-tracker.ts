@@ -54,17 +54,23 @@ export class RunTracker {
   readonly #held = new WeakMap<TrackedRun, WeakRef<Held>>();
   readonly #cacheProperty = weakCacheProperty(this.#held);
   readonly #holders = new WeakMap<object, Set<Held>>();
+  /** By the object that lives as long as a run: what its last call came to. */
+  readonly #lastFound = new WeakMap<object, { identity: object; name: string; run: TrackedRun }>();
 
   of(config: RunnableConfig, tenant: string, threadId: string): TrackedRun | undefined {
     const identity = runIdentity(config);
     if (!identity) return undefined;
     const name = withTenant(tenant, threadId);
+    const holder = runLifetime(config) ?? identity;
+    const last = this.#lastFound.get(holder);
+    if (last?.identity === identity && last.name === name) return last.run;
     let run = this.#byIdentity.get(identity)?.get(name);
     if (!run) {
       run = { threadKey: undefined, hasForked: false, reopens: false, cache: undefined };
       this.#byIdentity.set(identity, (this.#byIdentity.get(identity) ?? new Map()).set(name, run));
     }
-    this.#holdCache(run, runLifetime(config) ?? identity);
+    this.#holdCache(run, holder);
+    this.#lastFound.set(holder, { identity, name, run });
     return run;
   }
 

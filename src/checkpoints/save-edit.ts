@@ -6,7 +6,6 @@ import type { ThreadStateBuilder } from "../thread-state/thread-state-builder.js
 import { emptySnapshotBody, toStateDigest } from "./body.js";
 import { buildChange } from "./save/build-change.js";
 import { NewRows } from "./save/pack-rows.js";
-import { toBytea } from "./save/save-request.js";
 import { saveLocked } from "./statements.js";
 import { newRowVersion, newThreadRow, noteCheckpointId, type ThreadRow } from "./thread-row.js";
 
@@ -50,7 +49,7 @@ export async function saveEdit(executor: Executor, draft: ThreadStateBuilder, ed
       size: 0,
       revision_id: draft.threadState.head?.id,
       rebuilt: ["handoff"],
-      digest: toBytea(toStateDigest(emptySnapshotBody(new Date().toISOString()))),
+      digest: `\\x${toStateDigest(emptySnapshotBody(new Date().toISOString()))}` as const,
       start: 0,
       length: 0,
     };

@@ -1,6 +1,4 @@
-import { LRUCache } from "lru-cache";
-import { DEFAULT_TENANT, withTenant } from "../base/tenant.js";
-import { snapshotKey } from "./address.js";
+import { DEFAULT_TENANT } from "../base/tenant.js";
 import type { Place, WritesRow } from "./body.js";
 import type { LastSeenRow } from "./last-seen-row.js";
 import type { TrackedRun } from "./run-tracker.js";
@@ -8,17 +6,24 @@ import type { Save } from "./save/save.js";
 import type { ThreadRow } from "./thread-row.js";
 
 /** Saves outside a run, such as those of `updateState`, come soon after the read that they build on. */
-const MAX_CHECKPOINTS = 2048;
+const MAX_NOTES = 4096;
+
+interface Note {
+  tenant: string;
+  threadId: string;
+  seen: LastSeenRow;
+}
 
 /** Remembers the last seen row of each run, and of the checkpoints that were lately read or saved. */
 export class SeenRows {
   constructor(
     private readonly tenant = DEFAULT_TENANT,
-    private readonly shared: { lru?: LRUCache<string, LastSeenRow> } = {},
+    /** A new note takes the place of the oldest. Every save adds one and few look for one, so there is no index. */
+    private readonly ring = { notes: [] as Note[], next: 0 },
   ) {}
 
   forTenant(tenant: string): SeenRows {
-    return new SeenRows(tenant, this.shared);
+    return new SeenRows(tenant, this.ring);
   }
 
   /** Notes a snapshot that was read with these rows of writes. */
@@ -48,17 +53,18 @@ export class SeenRows {
   /** What must still be in the database for a save to be accepted. A parent that was never seen here need not be. */
   neededBy({ run, threadId, nsKey, checkpointId }: Save): LastSeenRow[] {
     if (run?.lastSeen?.length) return run.lastSeen;
-    const named = checkpointId === null ? undefined : this.shared.lru?.peek(this.#keyOf(threadId, nsKey, checkpointId));
-    return named ? [named] : [];
-  }
-
-  #keyOf(threadId: string, nsKey: number, id: string): string {
-    return `${snapshotKey(nsKey, id)}\0${withTenant(this.tenant, threadId)}`;
+    const { notes, next } = this.ring;
+    for (let age = 1; checkpointId !== null && age <= notes.length; age++) {
+      const note = notes.at(next - age) as Note;
+      const isSame = note.seen.id === checkpointId && note.seen.nsKey === nsKey;
+      if (isSame && note.threadId === threadId && note.tenant === this.tenant) return [note.seen];
+    }
+    return [];
   }
 
   #remember(threadId: string, seen: LastSeenRow): void {
-    // It allocates all of its slots at once, which a saver that only edits handoffs should not pay for.
-    this.shared.lru ??= new LRUCache({ max: MAX_CHECKPOINTS });
-    this.shared.lru.set(this.#keyOf(threadId, seen.nsKey, seen.id), seen);
+    const { ring, tenant } = this;
+    ring.notes[ring.next] = { tenant, threadId, seen };
+    ring.next = (ring.next + 1) % MAX_NOTES;
   }
 }

@@ -1,13 +1,14 @@
 import { sql } from "drizzle-orm";
 import { hasCode } from "../base/errors.js";
 import type { Json } from "../base/json.js";
-import { toSqlJson, toSqlText } from "../base/text.js";
+import { replaceUnstorable, toSqlJson } from "../base/text.js";
 import type { Executor } from "../db/executor.js";
+import { numbersLiteral, textLiteral, textsLiteral } from "../db/literal.js";
 import { type Built, build, perSchema, template } from "../db/statement.js";
 import type { ThreadStatus } from "../handoff/model.js";
 import type { ClaimRow } from "../thread-state/claim.js";
 import type { Spans } from "../thread-state/revision.js";
-import type { ByteRange, NewSnapshot, SaveRequest } from "./save/save-request.js";
+import type { NewSnapshot, SaveRequest } from "./save/save-request.js";
 import type { StoredProgress } from "./stored-progress.js";
 import type { ThreadRow } from "./thread-row.js";
 
@@ -124,18 +125,17 @@ export type SaveOutcome =
 /** An item is not valid text: it is damaged, or the database's encoding lacks one of its characters. */
 const NOT_TEXT_STATES = new Set<string | undefined>(["22021", "22P05"]);
 
-const STEP_ARGUMENTS = 24;
-
 function buildStatements(schema: string) {
   const [name, given] = [sql.identifier(schema), sql.placeholder];
+  const bytes = given("bytes");
   return {
     read: template<{ tenant: string; id: string; request: string; known: string }>(
       sql`select * from ${name}.handoff_read(${given("tenant")}, ${given("id")}, ${given("request")}, ${given("known")})`,
     ),
     save: template<{ changes: string; bytes: Buffer; waitMs: number }>(
-      sql`select ${name}.handoff_save(${given("changes")}, ${given("bytes")}, ${given("waitMs")}) as outcomes`,
+      sql`select ${name}.handoff_save(${given("changes")}, ${bytes}, ${given("waitMs")}) as outcomes`,
     ),
-    step: build(sql`select ${name}.handoff_save_step(${sql.join(Array(STEP_ARGUMENTS).fill(given("")), sql`,`)})`).sql,
+    step: build(sql`select where ${name}.handoff_save_step(${given("step")}, ${bytes}, ${bytes}, ${bytes})`).sql,
   };
 }
 
@@ -173,42 +173,47 @@ export function saveStatement(executor: Executor, changes: Change[], waitMs: num
   });
 }
 
-function toArrayLiteral(numbers: number[] | undefined): string | undefined {
-  return numbers && `{${numbers}}`;
+/** The fields `item_refs` and `item_ends`. */
+function itemsLiteral(items: NonNullable<SaveRequest["items"]>): string {
+  const ends = [0];
+  let refs = "";
+  for (const item of items) {
+    ends.push((ends.at(-1) as number) + item.length);
+    refs += `,${numbersLiteral(item.refs) || "NULL"}`;
+  }
+  return `${textLiteral(`{${refs.slice(1)}}`)},${numbersLiteral(ends)}`;
 }
 
-/** For a change that `isStep`. Its one row holds whether it was saved. */
+/** For a change that `isStep`. It gives a row if that was saved. */
 export function stepStatement(executor: Executor, { request, bytes }: Change): Built {
-  const snapshot = request.snapshots?.[0] as NewSnapshot & ByteRange;
+  const snapshot = request.snapshots?.[0] as NewSnapshot;
   const writes = request.writes?.[0];
-  const ends = [snapshot.length, snapshot.length + (writes?.length ?? 0)];
-  for (const { start, length } of request.items ?? []) ends.push(start + length);
-  const params = [
+  const fields = [
     request.key,
     request.planned_on,
     request.stamp,
-    request.claim_token,
+    textLiteral(request.claim_token),
     request.seq,
-    request.progress,
-    request.next_nodes?.map(toSqlText),
-    snapshot.parent_id,
-    snapshot.checkpoint_id,
-    snapshot.next_nodes?.map(toSqlText),
+    textLiteral(request.progress),
+    textsLiteral(request.next_nodes),
+    textLiteral(snapshot.parent_id),
+    textLiteral(snapshot.checkpoint_id),
+    textsLiteral(snapshot.next_nodes),
     snapshot.step,
-    snapshot.source && toSqlText(snapshot.source),
+    textLiteral(snapshot.source),
     snapshot.size,
     snapshot.revision_id,
-    snapshot.rebuilt?.map(toSqlText),
-    Buffer.from(snapshot.digest.slice(2), "hex"),
-    snapshot.trace_id,
-    toArrayLiteral(snapshot.refs),
-    writes?.id,
-    writes?.refs,
+    textsLiteral(snapshot.rebuilt),
+    `\\${snapshot.digest}`,
+    textLiteral(snapshot.trace_id),
+    numbersLiteral(snapshot.refs),
+    textLiteral(writes?.id),
+    textLiteral(writes?.refs),
     request.next_item,
-    request.items?.map(({ refs }) => toArrayLiteral(refs) ?? null),
-    toArrayLiteral(ends),
-    Buffer.concat(bytes),
+    request.items ? itemsLiteral(request.items) : ",",
   ];
+  const items = request.items && Buffer.concat(bytes.slice(writes ? 2 : 1));
+  const params = [replaceUnstorable(`(${fields})`), bytes[0], writes && bytes[1], items];
   return { sql: cachedStatements(executor).step, params, rowMode: "array" };
 }
 

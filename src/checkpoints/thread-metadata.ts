@@ -6,10 +6,12 @@ import { checkSize } from "../codec/size.js";
 
 export function toThreadMetadata(config: RunnableConfig): Record<string, Json> {
   const metadata: Record<string, Json> = {};
-  const entries = Object.entries(config.metadata ?? {}).filter(
-    ([key]) => !EXCLUDED_METADATA_KEYS.has(key) && !key.startsWith("ls_") && key !== "run_id",
-  );
-  checkSize(entries);
+  const given = config.metadata ?? {};
+  const entries: [string, unknown][] = [];
+  for (const key of Object.keys(given)) {
+    if (!EXCLUDED_METADATA_KEYS.has(key) && !key.startsWith("ls_") && key !== "run_id") entries.push([key, given[key]]);
+  }
+  if (entries.length > 0) checkSize(entries);
   for (const [key, value] of entries) {
     try {
       const plain = JSON.stringify(value, (_, inner) => (typeof inner === "bigint" ? String(inner) : inner));

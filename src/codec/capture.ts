@@ -286,6 +286,11 @@ function captureAny(value: unknown, previous: Previous, walk: Walk): Tree {
   }
 }
 
+/** Most of a step's values are such, and need no walk. */
+function isOwnTree(value: unknown): value is null | boolean | number {
+  return value === null || typeof value === "boolean" || (Number.isFinite(value) && !Object.is(value, -0));
+}
+
 export interface CaptureOptions {
   /** A record's key with no counterpart in `previous` is compared with the channel of that name here. */
   channels?: Node | undefined;
@@ -302,6 +307,7 @@ export interface CaptureOptions {
  * in place; the parts that are equal are shared. `name` is what an error or a warning calls the value.
  */
 export function capture(value: unknown, name: string, previous?: Tree, options: CaptureOptions = {}): Tree {
+  if (isOwnTree(value)) return value;
   const { channels, drops = false, budget = new Budget([value], drops), onLoss } = options;
   const walk: Walk = new Walk(name, drops, budget, channels, (part, before) => captureAny(part, before, walk));
   let tree: Tree;

@@ -72,7 +72,7 @@ export function fingerprint(tree: Tree): string {
   return tree.fingerprint;
 }
 
-/** Version 1 of the state digest, unkeyed, over a record of channels. */
-export function digestOf(channels: Node): Buffer {
-  return hash("sha256", `handoff-state-1\n${fingerprint(channels)}`, "buffer");
+/** Version 1 of the state digest, unkeyed and in hex, over a record of channels. */
+export function digestOf(channels: Node): string {
+  return hash("sha256", `handoff-state-1\n${fingerprint(channels)}`);
 }

@@ -1,4 +1,4 @@
-import { advisedError, HandoffError } from "../base/errors.js";
+import { advisedError, HandoffError, hasCode } from "../base/errors.js";
 
 /** A driver's error, reduced to what is safe to show: the original may quote parameters. */
 export class DatabaseFailure extends Error {
@@ -100,6 +100,11 @@ export function isUnsupported(error: unknown): error is DatabaseFailure {
 /** Whether the server ended a statement for taking too long, on a lock or otherwise. */
 export function isServerTimeout(sqlState: string | undefined): boolean {
   return isLockTimeout(sqlState) || sqlState === "57014";
+}
+
+/** Whether each of the requests that shared a statement would have failed so alone. If not, one's trouble failed all. */
+export function failsEachAlone(error: unknown, requestCount: number): boolean {
+  return hasCode(error, "DATABASE_UNAVAILABLE") ? !isServerTimeout(error.details.sqlState) : requestCount === 1;
 }
 
 /** Whether a passing fault is one statement's, and leaves the connection sound. */

@@ -105,7 +105,7 @@ class SnapshotCheck {
         for (const tree of [body.header, body.versions, body.seen, body.metadata, ...body.values.children]) {
           this.#restore(tree);
         }
-        const plain = toStateDigest(body);
+        const plain = Buffer.from(toStateDigest(body), "hex");
         const expected = (!isPlaceholder && this.reader.cache.dataKey?.keyed(plain)) || plain;
         if (expected.toString("hex") !== digest) throw corruptData("the state does not match its digest");
         const changed = entriesOf(body.changedAt).flatMap(([name, at]) => (restore(at) === id ? toSqlText(name) : []));

@@ -77,7 +77,7 @@ export function pendingOn({ writes }: Pick<State, "writes">, subject: StateSubje
 
 /** Unkeyed. With no pending writes, that of the whole state is the snapshot's `state_digest`. */
 export function digestOfState(state: Pick<State, "body" | "writes">, subject: StateSubject): Buffer {
-  const saved = toStateDigest(state.body, subject === "state" ? undefined : subject.channels);
+  const saved = Buffer.from(toStateDigest(state.body, subject === "state" ? undefined : subject.channels), "hex");
   const pending = pendingOn(state, subject).map(([, channel, value]) => [channel, fingerprint(value)]);
   if (pending.length === 0) return saved;
   return hash("sha256", `handoff-pending-1\n${saved.toString("hex")}\n${JSON.stringify(pending)}`, "buffer");

@@ -1,7 +1,6 @@
 import { nextTurn } from "../base/clock.js";
-import { hasCode } from "../base/errors.js";
 import type { Database, RequestOptions } from "../db/database.js";
-import { isServerTimeout } from "../db/failure.js";
+import { failsEachAlone } from "../db/failure.js";
 import type { Tables } from "../db/tables/index.js";
 
 const MAX_IN_FLIGHT = 4;
@@ -35,10 +34,7 @@ export function shared<Request, Reply>(
       const replies = await send(batch[0]?.db as Database, requests, { isDivisible: true });
       for (const [index, { resolve }] of batch.entries()) resolve(replies[index] as Reply);
     } catch (error) {
-      // One thread's trouble must not fail or hold up the others.
-      const isShared = hasCode(error, "DATABASE_UNAVAILABLE")
-        ? !isServerTimeout(error.details.sqlState)
-        : batch.length === 1;
+      const isShared = failsEachAlone(error, batch.length);
       for (const { db, request, resolve, reject } of batch) {
         if (isShared) reject(error);
         else resolve(alone(db, request));

@@ -184,7 +184,7 @@ export class RowCopy {
     targets.forEach(({ nsKey, id }, index) => {
       const body = bodies.get(snapshotKey(nsKey, id));
       if (!body) throw new SourceChanged();
-      (rows[index] as BulkRow).digest = toStateDigest(body);
+      (rows[index] as BulkRow).digest = Buffer.from(toStateDigest(body), "hex");
     });
     this.#reader.cache.items.retain(snapshots.at(-1)?.refs ?? []);
   }

@@ -1,7 +1,6 @@
 import type { Span } from "@opentelemetry/api";
-import { hasCode } from "../../base/errors.js";
 import type { Database, RequestOptions } from "../../db/database.js";
-import { isServerTimeout } from "../../db/failure.js";
+import { failsEachAlone } from "../../db/failure.js";
 import { type Change, parseOutcomes, type SaveOutcome, saveStatement, stepStatement } from "../statements.js";
 
 /** Enough to keep the client and the server both busy. More would only make commits smaller. */
@@ -66,8 +65,8 @@ export class Committer {
       const options = optionsFor(batch, true);
       const { change, resolve } = batch[0] as Submitted;
       if (batch.length === 1 && change.isStep) {
-        const [row] = await this.db.query<[isSaved: boolean]>(stepStatement(this.db, change), options);
-        if (row?.[0]) return resolve({ outcome: "saved", key: change.request.key as number });
+        const saved = await this.db.query(stepStatement(this.db, change), options);
+        if (saved.length > 0) return resolve({ outcome: "saved", key: change.request.key as number });
       }
       // Two batches that create the same threads then wait for each other in one order, and cannot deadlock.
       batch.sort((a, b) => (a.change.name < b.change.name ? -1 : 1));
@@ -78,10 +77,7 @@ export class Committer {
         submitted.resolve(outcome.outcome === "locked" ? this.#alone(submitted) : outcome);
       }
     } catch (error) {
-      // One thread's trouble must not fail the others.
-      const isShared = hasCode(error, "DATABASE_UNAVAILABLE")
-        ? !isServerTimeout(error.details.sqlState)
-        : batch.length === 1;
+      const isShared = failsEachAlone(error, batch.length);
       for (const submitted of batch) {
         if (isShared) submitted.reject(error);
         else submitted.resolve(this.#alone(submitted));

@@ -13,9 +13,10 @@ import type { Save } from "./save.js";
 
 /** Whether it takes a read to know that all that these saves build on is still there. */
 export function mayHaveLostRows(backend: Backend, cache: ThreadCache, saves: Save[]): boolean {
-  return saves.some((save) =>
-    backend.seenRows.neededBy(save).some(({ rowVersion }) => !cache.rowVersions.includes(rowVersion)),
-  );
+  for (const save of saves) {
+    for (const seen of backend.seenRows.neededBy(save)) if (!cache.rowVersions.includes(seen.rowVersion)) return true;
+  }
+  return false;
 }
 
 /** A read tells of a deletion only while no thread has the id. */

@@ -80,7 +80,7 @@ export class RowPacker {
       revision_id: revision?.id,
       next_nodes: unlessEmpty(due.sends.concat(due.nodes)),
       rebuilt: unlessEmpty(replayed),
-      digest: toBytea(this.dataKey?.keyed(digest) ?? digest),
+      digest: this.dataKey ? toBytea(this.dataKey.keyed(Buffer.from(digest, "hex"))) : (`\\x${digest}` as const),
       trace_id: save.traceId,
       refs: unlessEmpty(refs),
       start: 0,

@@ -10,6 +10,19 @@ import type { Engine } from "../engine.js";
 import { capturePut, captureWrites } from "./capture-save.js";
 import type { Save } from "./save.js";
 
+function describe(save: Save, span: Span): Save {
+  if (save.kind === "put") save.traceId = readTraceId(span);
+  if (span.isRecording()) {
+    const count = save.kind === "put" ? save.body.values.keys.length : save.call.writes.length;
+    span.setAttributes({
+      "gen_ai.conversation.id": save.threadId,
+      "handoff.size": save.size,
+      "handoff.channels": count,
+    });
+  }
+  return save;
+}
+
 function enqueue(
   engine: Engine,
   config: RunnableConfig,
@@ -17,21 +30,9 @@ function enqueue(
   made: Save | Promise<Save>,
   span: Span,
 ): Promise<void> {
-  const traceId = readTraceId(span);
-  const describe = (save: Save): Save => {
-    if (save.kind === "put") save.traceId = traceId;
-    if (span.isRecording()) {
-      const count = save.kind === "put" ? save.body.values.keys.length : save.call.writes.length;
-      span.setAttributes({
-        "gen_ai.conversation.id": save.threadId,
-        "handoff.size": save.size,
-        "handoff.channels": count,
-      });
-    }
-    return save;
-  };
-  if (!(made instanceof Promise)) return engine.saveQueue.save(made.threadId, made.run, describe(made), span);
-  return engine.saveQueue.save(threadId, engine.runs.of(config, engine.db.tenant, threadId), made.then(describe), span);
+  if (!(made instanceof Promise)) return engine.saveQueue.save(threadId, made.run, describe(made, span), span);
+  const described = made.then((save) => describe(save, span));
+  return engine.saveQueue.save(threadId, engine.runs.of(config, engine.db.tenant, threadId), described, span);
 }
 
 export function put(

@@ -38,11 +38,21 @@ class Queued {
 
 /** A thread that is in use. One read or one commit has its cache at a time, and saves go in the order they came. */
 interface ThreadQueue {
+  /** With its tenant. */
+  name: string;
   cache: ThreadCache;
+  /** The run that was last given the cache. */
+  run: TrackedRun | undefined;
+  /** While saves have the cache. */
+  isSaving: boolean;
   queue: Queued[];
   committing: Queued[];
   /** While reads have the cache: the last of them. */
-  lastRead?: Promise<unknown> | undefined;
+  lastRead: Promise<unknown> | undefined;
+}
+
+function isInUse({ isSaving, lastRead }: ThreadQueue): boolean {
+  return isSaving || lastRead !== undefined;
 }
 
 function unsavedOf({ committing, queue }: ThreadQueue): Queued[] {
@@ -71,7 +81,7 @@ class KnownThreads {
   }
 
   /** Hands a thread over to the cache of idle ones. Its weight is entered with room to grow, so seldom anew. */
-  release(name: string, cache: ThreadCache): void {
+  release({ name, cache }: ThreadQueue): void {
     this.busy.delete(name);
     cache.tidy();
     if (!this.idle) return;
@@ -107,11 +117,8 @@ export class SaveQueue {
 
   /** What is remembered of a thread, to compare new values with. */
   peek(threadId: string, run: TrackedRun | undefined): ThreadCache | undefined {
-    return (
-      this.#threads.busy.get(this.#nameOf(threadId))?.cache ??
-      this.#threads.idle?.peek(this.#nameOf(threadId)) ??
-      run?.cache
-    );
+    const name = this.#nameOf(threadId);
+    return this.#threads.busy.get(name)?.cache ?? this.#threads.idle?.peek(name) ?? run?.cache;
   }
 
   /** The thread's latest snapshot that still waits for its commit: of this namespace if there is one. */
@@ -123,7 +130,6 @@ export class SaveQueue {
 
   /** Resolves once the save is committed. */
   save(threadId: string, run: TrackedRun | undefined, save: Save | Promise<Save>, span: Span): Promise<void> {
-    const isIdle = !this.#threads.busy.has(this.#nameOf(threadId));
     const thread = this.#enter(threadId, run);
     const queued = new Queued(span, this.settings.shareCommits ? undefined : AsyncLocalStorage.snapshot());
     if (save instanceof Promise) {
@@ -134,7 +140,7 @@ export class SaveQueue {
       queued.encoded = save.then((ready) => Object.assign(queued, { save: ready }), drop);
     } else queued.save = save;
     thread.queue.push(queued);
-    if (isIdle) void this.#drain(thread);
+    if (!isInUse(thread)) void this.#drain(thread);
     return queued.saved;
   }
 
@@ -144,7 +150,7 @@ export class SaveQueue {
    */
   async read<T>(threadId: string, run: TrackedRun | undefined, work: (cache: ThreadCache) => Promise<T>): Promise<T> {
     const busy = this.#threads.busy.get(this.#nameOf(threadId));
-    if (busy && (!busy.lastRead || busy.queue.length > 0)) return work(new ThreadCache(threadId));
+    if (busy && (busy.isSaving || busy.queue.length > 0)) return work(new ThreadCache(threadId));
     const thread = this.#enter(threadId, run);
     const start = (): Promise<T> => work(thread.cache);
     // A read behind one that waited out a fault has waited it out too.
@@ -179,17 +185,21 @@ export class SaveQueue {
   }
 
   forget(threadId: string): void {
-    this.#threads.idle?.delete(this.#nameOf(threadId));
+    const name = this.#nameOf(threadId);
+    const thread = this.#threads.busy.get(name);
+    if (thread && !isInUse(thread)) this.#threads.busy.delete(name);
+    this.#threads.idle?.delete(name);
   }
 
   #enter(threadId: string, run: TrackedRun | undefined): ThreadQueue {
     const name = this.#nameOf(threadId);
     let thread = this.#threads.busy.get(name);
     if (!thread) {
-      thread = { cache: this.peek(threadId, run) ?? new ThreadCache(threadId), queue: [], committing: [] };
+      const cache = this.peek(threadId, run) ?? new ThreadCache(threadId);
+      thread = { name, cache, run: undefined, isSaving: false, queue: [], committing: [], lastRead: undefined };
       this.#threads.busy.set(name, thread);
     }
-    if (run && run.cache !== thread.cache) run.cache = thread.cache;
+    if (run && run !== thread.run) [thread.run, run.cache] = [run, thread.cache];
     return thread;
   }
 
@@ -198,6 +208,7 @@ export class SaveQueue {
   }
 
   async #drain(thread: ThreadQueue): Promise<void> {
+    thread.isSaving = true;
     while (thread.queue.length > 0) {
       await this.#threads.nextTurn();
       const [first] = thread.queue;
@@ -207,8 +218,12 @@ export class SaveQueue {
       }
       const batch = takeBatch(thread.queue);
       thread.committing = batch;
-      const saves = batch.map(({ save }) => save as Save);
-      const waiting = { since: first.since, spans: batch.map(({ span }) => span) };
+      const saves: Save[] = [];
+      const waiting: Waiting = { since: first.since, spans: [] };
+      for (const { save, span } of batch) {
+        saves.push(save as Save);
+        waiting.spans.push(span);
+      }
       try {
         const commit = () => this.commitSaves(thread.cache, saves, waiting);
         const refusals = await (first.asCaller?.(commit) ?? commit());
@@ -223,7 +238,11 @@ export class SaveQueue {
         for (const { reject } of failed) reject(error);
       }
       thread.committing = [];
+      thread.cache.tidy();
     }
-    this.#threads.release(this.#nameOf(thread.cache.threadId), thread.cache);
+    thread.isSaving = false;
+    // The graph goes on first, and may well save again at once.
+    await this.#threads.nextTurn();
+    if (!isInUse(thread) && this.#threads.busy.get(thread.name) === thread) this.#threads.release(thread);
   }
 }

@@ -107,8 +107,14 @@ function findUpdates(writes: PendingWrite[], handoffChannels: ReadonlySet<string
 /** What a task's writes mean for the handoff. Without `showsText`, an interrupt's or error's text is left out. */
 export function toTaskEvent(task: TaskWrites, handoffChannels: ReadonlySet<string>, showsText: boolean): TaskEvent {
   const { ns, checkpointId, taskId, path, writes } = task;
-  const channels = writes.map(([channel]) => channel);
   const questions = new Map<string, Question>();
+  let [hasWritten, isFinished, isAborted, mayWait] = [false, false, false, false];
+  for (const [channel, value] of writes) {
+    hasWritten ||= !NOT_OUTPUT.has(channel);
+    isFinished ||= isTaskOutput(channel);
+    isAborted ||= channel === ERROR && isAbort(value);
+    mayWait ||= channel === ERROR || channel === INTERRUPT;
+  }
   return {
     kind: "task",
     ns,
@@ -116,10 +122,10 @@ export function toTaskEvent(task: TaskWrites, handoffChannels: ReadonlySet<strin
     taskId,
     path,
     slot: taskSlot(path),
-    hasWritten: channels.some((channel) => !NOT_OUTPUT.has(channel)),
-    isFinished: writes.some(isOutput),
-    isAborted: writes.some(([channel, value]) => channel === ERROR && isAbort(value)),
-    waits: findRunBlockers(task, showsText && ns === "", questions),
+    hasWritten,
+    isFinished,
+    isAborted,
+    waits: mayWait ? findRunBlockers(task, showsText && ns === "", questions) : [],
     questions,
     updates: findUpdates(writes, handoffChannels),
   };

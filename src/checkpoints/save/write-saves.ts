@@ -8,7 +8,7 @@ import type { WritesCall } from "../body.js";
 import type { LastSeenRow } from "../last-seen-row.js";
 import { fetchSnapshots } from "../load/fetch.js";
 import { wasPruned } from "../refusals.js";
-import { type ReadTarget, type SaveOutcome, saveLocked } from "../statements.js";
+import { type Change, type ReadTarget, type SaveOutcome, saveLocked } from "../statements.js";
 import type { Snapshot, ThreadCache } from "../thread-cache.js";
 import { lockThread } from "../thread-row.js";
 import type { Committer, Waiting } from "./committer.js";
@@ -40,7 +40,7 @@ function planOnCache(backend: Backend, cache: ThreadCache, saves: Save[]): SaveP
 function toReadTargets(needed: ReadonlyMap<Save, LastSeenRow[]>): ReadTarget[] {
   const targets = new Map<string, ReadTarget>();
   const want = (nsKey: number, id: string | null, withWrites: boolean): void => {
-    const key = id === null ? "head" : snapshotKey(nsKey, id);
+    const key = id === null ? "" : snapshotKey(nsKey, id);
     if (withWrites || !targets.has(key)) targets.set(key, { nsKey, id, withBody: true, withWrites });
   };
   for (const [save, lastSeen] of needed) {
@@ -117,12 +117,17 @@ export async function writeSaves(
   saves: Save[],
   waiting: Waiting,
 ): Promise<ReadonlyMap<Save, HandoffError>> {
-  const submit = ({ change }: SavePlan) => change && committer.submit(change, waiting);
   try {
     const cached = planOnCache(backend, cache, saves);
-    if (cached?.refusals.size === 0 && settle(backend, cache, cached, await submit(cached))) return cached.refusals;
+    if (
+      cached?.refusals.size === 0 &&
+      settle(backend, cache, cached, await committer.submit(cached.change as Change, waiting))
+    ) {
+      return cached.refusals;
+    }
     const fresh = await planAfresh(backend, cache, saves);
-    if (settle(backend, cache, fresh, await submit(fresh))) return fresh.refusals;
+    if (settle(backend, cache, fresh, fresh.change && (await committer.submit(fresh.change, waiting))))
+      return fresh.refusals;
     for (;;) {
       const [plan, outcome] = await backend.db.transaction(async (executor) => {
         await lockThread(executor, backend.stagedAs ?? cache.threadId);

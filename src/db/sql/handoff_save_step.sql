@@ -1,11 +1,13 @@
--- What `handoff_save` does for an ordinary step, with no JSON to take apart: a root snapshot that follows the head, and
--- at most one row of writes. `bytes` holds the snapshot's body, the writes' and then each new item's, up to their `ends`.
+-- One argument, since Postgres parses and plans a call's arguments anew at each call. `stepStatement` writes it.
+CREATE TYPE "__schema__".handoff_step AS (thread bigint, planned_on bigint, stamp bigint, claim_token text, seq integer,
+  progress text, still_due text[], parent_id text, id text, due text[], step integer, source text, size integer,
+  revision_id integer, rebuilt text[], digest bytea, trace_id uuid, refs integer[], writes_id text, writes_refs integer[],
+  next_item integer, item_refs text[], item_ends integer[]);
+--> statement-breakpoint
+-- What `handoff_save` does for an ordinary step, with no JSON to take apart: a root snapshot that follows the head, at
+-- most one row of writes, and new items, whose bodies are in `items` between their `item_ends`.
 -- It gives false, and changes nothing, if the thread is locked or not as planned. `handoff_save` then says why.
-CREATE OR REPLACE FUNCTION "__schema__".handoff_save_step(thread_key bigint, planned_on bigint, new_stamp bigint,
-  token text, new_seq integer, new_progress text, still_due text[], old_head text, new_head text, due text[],
-  step_number integer, step_source text, state_size integer, revision integer, replayed text[], state_digest bytea,
-  trace uuid, snapshot_refs integer[], writes_id text, writes_refs integer[], new_next_item integer, item_refs text[],
-  ends integer[], bytes bytea)
+CREATE OR REPLACE FUNCTION "__schema__".handoff_save_step(s "__schema__".handoff_step, snapshot bytea, writes bytea, items bytea)
 RETURNS boolean
 LANGUAGE plpgsql
 SET search_path = "__schema__", pg_temp SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
@@ -13,40 +15,55 @@ SET lock_timeout = '500ms'
 AS $$
 DECLARE
   saved_at timestamptz := clock_timestamp();
-  -- In mid-run, a recent time stays. The update then changes no indexed column, and writes to no index.
-  recent timestamptz := CASE WHEN due IS NOT NULL THEN saved_at - interval '1 second' END;
-  new_run_state text := CASE WHEN due IS NULL THEN 'idle' ELSE 'pending' END;
+  new_run_state text := 'idle';
+  recent timestamptz;
+  has_lock boolean;
 BEGIN
   IF handoff_is_distributed() THEN
     PERFORM handoff_wait_for_locks(0);
   END IF;
-  UPDATE handoff_threads SET
-    stamp = new_stamp, seq = new_seq, next_item = new_next_item, head_id = new_head, greatest_id = '',
-    id_prefix = left(new_head, 10), inline_progress = new_progress, next_nodes = still_due, run_state = new_run_state,
-    updated_at = CASE WHEN run_state = 'pending' AND updated_at > recent THEN updated_at ELSE saved_at END
-  WHERE key = thread_key AND key = (
-    SELECT key FROM handoff_threads
-    WHERE key = thread_key AND stamp = planned_on AND claim_token IS NOT DISTINCT FROM token FOR UPDATE SKIP LOCKED);
-  IF NOT FOUND THEN
-    RETURN false;
+  IF s.due IS NOT NULL THEN
+    new_run_state := 'pending';
+    -- In mid-run, a recent time stays. The update then changes no indexed column, and writes to no index.
+    recent := saved_at - interval '1 second';
   END IF;
-  FOR place IN 3 .. cardinality(ends) LOOP
-    INSERT INTO handoff_items (thread, id, mark, refs, body)
-    VALUES (thread_key, new_next_item - 1 - cardinality(ends) + place, new_stamp % 2147483648,
-      item_refs[place - 2]::integer[], substring(bytes FROM ends[place - 1] + 1 FOR ends[place] - ends[place - 1]));
+  -- SKIP LOCKED would lock and log the row once more. It is needed only if `xmax` shows that another has locked it.
+  LOOP
+    UPDATE handoff_threads SET
+      stamp = s.stamp, seq = s.seq, next_item = s.next_item, head_id = s.id, greatest_id = '',
+      id_prefix = left(s.id, 10), inline_progress = s.progress, next_nodes = s.still_due, run_state = new_run_state,
+      updated_at = CASE WHEN run_state = 'pending' AND updated_at > recent THEN updated_at ELSE saved_at END
+    WHERE key = s.thread AND stamp = s.planned_on AND claim_token IS NOT DISTINCT FROM s.claim_token
+      AND (xmax = 0 OR xmax = xmin OR has_lock);
+    EXIT WHEN FOUND;
+    IF has_lock THEN
+      RETURN false;
+    END IF;
+    PERFORM FROM handoff_threads WHERE key = s.thread AND stamp = s.planned_on FOR UPDATE SKIP LOCKED;
+    IF NOT FOUND THEN
+      RETURN false;
+    END IF;
+    has_lock := true;
   END LOOP;
-  IF writes_id IS NOT NULL THEN
+  IF items IS NOT NULL THEN
+    FOR place IN 1 .. cardinality(s.item_refs) LOOP
+      INSERT INTO handoff_items (thread, id, mark, refs, body)
+      VALUES (s.thread, s.next_item - 1 - cardinality(s.item_refs) + place, s.stamp % 2147483648, s.item_refs[place]::integer[],
+        substring(items FROM s.item_ends[place] + 1 FOR s.item_ends[place + 1] - s.item_ends[place]));
+    END LOOP;
+  END IF;
+  IF writes IS NOT NULL THEN
     INSERT INTO handoff_writes (thread, ns_key, seq, checkpoint_id, refs, body)
-    VALUES (thread_key, 0, new_seq, writes_id, writes_refs, substring(bytes FROM ends[1] + 1 FOR ends[2] - ends[1]));
-    new_seq := new_seq - 1;
+    VALUES (s.thread, 0, s.seq, s.writes_id, s.writes_refs, writes);
+    s.seq := s.seq - 1;
   END IF;
   INSERT INTO handoff_snapshots (thread, ns_key, created_at, seq, step, size, revision_id, checkpoint_id, parent_id, ns,
     source, next_nodes, rebuilt, digest, trace_id, refs, body)
-  VALUES (thread_key, 0, saved_at, new_seq, step_number, state_size, revision, new_head, old_head, '',
-    step_source, due, replayed, state_digest, trace, snapshot_refs, substring(bytes FOR ends[1]));
-  IF due IS NULL THEN
-    IF EXISTS (SELECT FROM handoff_queues WHERE thread = thread_key AND NOT is_ready) THEN
-      PERFORM handoff_line_up(thread_key);
+  VALUES (s.thread, 0, saved_at, s.seq, s.step, s.size, s.revision_id, s.id, s.parent_id, '',
+    s.source, s.due, s.rebuilt, s.digest, s.trace_id, s.refs, snapshot);
+  IF s.due IS NULL THEN
+    IF EXISTS (SELECT FROM handoff_queues WHERE thread = s.thread AND NOT is_ready) THEN
+      PERFORM handoff_line_up(s.thread);
     END IF;
   END IF;
   RETURN true;
