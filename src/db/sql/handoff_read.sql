@@ -13,7 +13,9 @@ DECLARE
   known int4multirange := known_items;
   thread_key bigint;
   t handoff_threads;
-  target record;
+  target jsonb;
+  target_key bigint;
+  target_id text;
   s handoff_snapshots;
   thread_state json;
   progress_rows json;
@@ -84,15 +86,16 @@ BEGIN
   END IF;
 
   -- A target with no id is its namespace's head.
-  FOR target IN SELECT * FROM jsonb_to_recordset(request->'targets')
-    AS given("nsKey" bigint, id text, "withBody" boolean, "withWrites" boolean)
-  LOOP
-    IF target.id IS NULL AND target."nsKey" <> 0 THEN
+  FOR place IN 0 .. jsonb_array_length(request->'targets') - 1 LOOP
+    target := request->'targets'->place;
+    target_key := (target->'nsKey')::bigint;
+    target_id := target->>'id';
+    IF target_id IS NULL AND target_key <> 0 THEN
       SELECT * INTO s FROM handoff_snapshots
-      WHERE thread = t.key AND ns_key = target."nsKey" AND seq >= 0 ORDER BY seq DESC LIMIT 1;
-    ELSIF target."withBody" THEN
+      WHERE thread = t.key AND ns_key = target_key AND seq >= 0 ORDER BY seq DESC LIMIT 1;
+    ELSIF target->'withBody' = 'true' THEN
       SELECT * INTO s FROM handoff_snapshots
-      WHERE thread = t.key AND checkpoint_id = coalesce(target.id, t.head_id) AND ns_key = target."nsKey";
+      WHERE thread = t.key AND checkpoint_id = coalesce(target_id, t.head_id) AND ns_key = target_key;
     ELSE
       s := NULL;
     END IF;
@@ -105,18 +108,20 @@ BEGIN
         revision_ids := revision_ids || s.revision_id;
       END IF;
     END IF;
-    IF target."withWrites" THEN
+    IF target->'withWrites' = 'true' THEN
       FOR w IN SELECT checkpoint_id, refs, body FROM handoff_writes
-        WHERE thread = t.key AND checkpoint_id = coalesce(target.id, s.checkpoint_id) AND ns_key = target."nsKey"
+        WHERE thread = t.key AND checkpoint_id = coalesce(target_id, s.checkpoint_id) AND ns_key = target_key
         ORDER BY seq
       LOOP
-        writes := writes || json_build_object('nsKey', target."nsKey", 'id', w.checkpoint_id, 'body', encode(w.body, 'base64'));
+        writes := writes || json_build_object('nsKey', target_key, 'id', w.checkpoint_id, 'body', encode(w.body, 'base64'));
         frontier := frontier || w.refs;
       END LOOP;
     END IF;
   END LOOP;
 
-  revision_ids := revision_ids || ARRAY(SELECT jsonb_array_elements_text(request->'alsoRevisions')::integer);
+  IF request ? 'alsoRevisions' THEN
+    revision_ids := revision_ids || ARRAY(SELECT jsonb_array_elements_text(request->'alsoRevisions')::integer);
+  END IF;
   IF cardinality(revision_ids) > 0 THEN
     SELECT json_agg(json_build_object('id', id, 'tier', tier, 'fields', fields, 'starts', starts, 'ends', ends))
     INTO revisions FROM handoff_revisions WHERE thread = t.key AND id = ANY (revision_ids);
@@ -150,6 +155,7 @@ BEGIN
 
   -- Level by level. An item names only smaller ids, so not even damaged references can make this loop.
   LOOP
+    EXIT WHEN known @> ALL (frontier);
     frontier := ARRAY(SELECT DISTINCT id FROM unnest(frontier) id WHERE NOT known @> id);
     EXIT WHEN cardinality(frontier) = 0;
     next_level := '{}';
