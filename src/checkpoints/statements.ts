@@ -194,6 +194,7 @@ export function stepStatement(executor: Executor, { request, bytes }: Change): B
     request.stamp,
     textLiteral(request.claim_token),
     request.seq,
+    textLiteral(request.greatest_id),
     textLiteral(request.progress),
     textsLiteral(request.next_nodes),
     textLiteral(snapshot.parent_id),

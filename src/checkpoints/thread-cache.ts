@@ -47,7 +47,8 @@ export interface PlannedThread {
   row: ThreadRow;
   threadState: ThreadState;
   dataKey: DataKey | undefined;
-  early: ReadonlyMap<string, EarlyWrites>;
+  /** What changes in `early`. Undefined takes an entry out. */
+  earlyChanges: ReadonlyMap<string, EarlyWrites | undefined>;
   snapshots: Snapshot[];
   /** Tells the runs whose saves these were. */
   onApplied(row: ThreadRow): void;
@@ -93,7 +94,10 @@ export class ThreadCache {
   /** The thread's latest row versions, with no unknown change between them. `stored` has all that they had. */
   rowVersions: number[] = [];
   readonly recent = new Map<string, Snapshot>();
-  early: ReadonlyMap<string, EarlyWrites> = new Map();
+  /** By checkpoint id. Under LangGraph's default durability, writes can be hundreds of steps ahead. */
+  readonly early = new Map<string, EarlyWrites>();
+  /** No root snapshot has a greater id, and all writes under such ids are in `early`. Null if that is not known. */
+  newAbove: string | null = "";
   /** What the cache of idle threads takes it to weigh. */
   enteredWeight = 0;
   #liveBytes = 0;
@@ -123,8 +127,14 @@ export class ThreadCache {
     if (this.rowVersions.push(row.rowVersion) > MAX_ROW_VERSIONS) this.rowVersions.shift();
     this.cacheEpoch = row.cacheEpoch;
     this.dataKey = plan.dataKey;
-    this.early = plan.early;
-    for (const snapshot of plan.snapshots) this.remember(snapshot);
+    for (const [id, writes] of plan.earlyChanges) {
+      if (writes) this.early.set(id, writes);
+      else this.early.delete(id);
+    }
+    for (const snapshot of plan.snapshots) {
+      this.remember(snapshot);
+      if (snapshot.nsKey === 0 && this.newAbove !== null && snapshot.id > this.newAbove) this.newAbove = snapshot.id;
+    }
     for (const { nsKey, parentId } of plan.snapshots) {
       if (parentId !== null) this.recent.delete(snapshotKey(nsKey, parentId));
     }

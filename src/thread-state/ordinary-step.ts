@@ -16,11 +16,12 @@ export interface RootStep {
   id: string;
   due: DueNodes;
   channel: string | null;
-  /** The value of its handoff channel, if it has one. */
+  /** The value of its handoff channel, unless it has none or that is the very one that the head had. */
   doc: HandoffDoc | undefined;
   metadata: Record<string, Json>;
-  /** The ordinary tasks that have written under it, in one row. */
+  /** The ordinary tasks that have written under it, and how many rows of writes its run has counted. */
   tasks: TaskEvent[];
+  rows: number;
 }
 
 /** Whether a task's writes say nothing but that it has run. */
@@ -39,6 +40,6 @@ export function afterOrdinaryStep(before: ThreadState, step: RootStep): ThreadSt
   if (changedMetadata(before, step.metadata).length > 0) return undefined;
   let next = startingProgress(step.due, step.channel);
   for (const task of step.tasks) next = withEvent(next, task, head, head);
-  if (step.tasks.length > 0) next.tallies = [1];
+  if (step.rows > 0) next.tallies = [step.rows];
   return { ...before, headId: step.id, progress: next };
 }

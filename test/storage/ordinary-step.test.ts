@@ -1,11 +1,13 @@
 // The shortcut for an ordinary step must come to what the general way does: the same plan, and the same rows.
 import { Annotation, Command, DeltaChannel, interrupt, Send, START, StateGraph } from "@langchain/langgraph";
+import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import fc from "fast-check";
 import { beforeEach, expect, it, vi } from "vitest";
 import { Committer } from "../../src/checkpoints/save/committer.js";
 import { planSave } from "../../src/checkpoints/save/plan.js";
 import { saveStatement, stepStatement } from "../../src/checkpoints/statements.js";
-import { handoffChannel } from "../../src/index.js";
+import { type HandoffSaver, handoffChannel } from "../../src/index.js";
+import { collect } from "../care/graphs.js";
 import { chain, gate, on, pass } from "../claims/support.js";
 import { noise } from "../saver/helpers.js";
 import { describeOnServer, serverUrl, testDatabase } from "../support/database.js";
@@ -29,7 +31,7 @@ vi.mock("../../src/checkpoints/save/plan-step.js", async (original) => {
       const short = planStep(...given);
       seen.rowVersion = undefined;
       seen.generalOf.set(short.change, general.change);
-      seen.states.push([short, general].map(({ row, threadState, snapshots }) => ({ row, threadState, snapshots })));
+      seen.states.push([short, general]);
       return short;
     },
   };
@@ -62,10 +64,15 @@ async function rowsAfter(db, statement, key: number, isSealed: boolean) {
   return rows.sort();
 }
 
+let currentSaver: HandoffSaver;
+
 const NODES = {
   quiet: () => ({}),
   log: ({ log }) => ({ log: [noise(log.length, 200)], deltas: [log.length] }),
   patch: ({ log }) => ({ handoff: { completed: [`step ${log.length}`], blockers: [{ key: "k", description: "d" }] } }),
+  edit: async (_, { configurable }) => {
+    await currentSaver.handoffs.update(configurable.thread_id, { decisions: ["from outside"] });
+  },
   ask: () => ({ log: [String(interrupt("why?"))] }),
   send: () => new Command({ goto: [new Send("sent\0'\\\"", {})] }),
   inner: new StateGraph(Annotation.Root({ note: Annotation() })).addNode("in", pass).addEdge(START, "in").compile(),
@@ -86,10 +93,11 @@ function graphOf(kinds: string[], hasHandoff: boolean, checkpointer) {
 }
 
 const scenario = fc.record({
-  kinds: fc.array(fc.constantFrom("log", "log", ...Object.keys(NODES)), { minLength: 2, maxLength: 4 }),
+  kinds: fc.array(fc.constantFrom("log", "log", ...Object.keys(NODES)), { minLength: 2, maxLength: 5 }),
   hasHandoff: fc.boolean(),
   isSealed: fc.boolean(),
-  between: fc.array(fc.constantFrom("nothing", "nothing", "edit", "update", "metadata", "claim", "async"), {
+  durability: fc.constantFrom("sync", "async"),
+  between: fc.array(fc.constantFrom("nothing", "nothing", "edit", "update", "metadata", "claim"), {
     minLength: 3,
     maxLength: 3,
   }),
@@ -112,13 +120,19 @@ it.each(PLACES)("a step gives the plan and the rows that the general way does, o
     return submit.call(this, change, waiting);
   });
 
-  const check = async ({ kinds, hasHandoff, isSealed, between }) => {
+  const check = async ({ kinds, hasHandoff, isSealed, durability, between }) => {
     isSealedNow = isSealed;
     const saver = db.saver(isSealed ? { encryption: { keys: { k: Buffer.alloc(32) }, current: "k" } } : {});
-    const graph = graphOf(kinds, hasHandoff, saver);
+    currentSaver = saver;
+    // Beside a save in flight, an edit would come between the statements that are compared.
+    const graph = graphOf(
+      kinds.map((kind) => (kind === "edit" && durability === "async" ? "log" : kind)),
+      hasHandoff,
+      saver,
+    );
     const threadId = `t${count++}`;
     for (const [turn, what] of between.entries()) {
-      const config = { ...on(threadId), durability: what === "async" ? "async" : "sync" };
+      const config = { ...on(threadId), durability };
       if (what === "edit") await saver.handoffs.update(threadId, { focus: `turn ${turn}` });
       if (what === "update" && turn > 0) await graph.updateState(config, { log: ["updated"] }, "n0");
       if (what === "metadata") config.metadata = { turn };
@@ -129,13 +143,15 @@ it.each(PLACES)("a step gives the plan and the rows that the general way does, o
   };
   await fc.assert(fc.asyncProperty(scenario, check), { seed: 18, numRuns: 12, endOnFailure: true });
 
-  const essence = ({ row, threadState, snapshots }) => [
+  const essence = ({ row, threadState, snapshots, earlyChanges }) => [
+    earlyChanges,
     row,
     threadState,
     snapshots.map(({ body, ...rest }) => ({ ...rest, channels: body.values.keys })),
   ];
   for (const [short, general] of seen.states) expect(essence(short)).toEqual(essence(general));
   expect(compared).toBeGreaterThan(50);
+  expect(seen.states.filter(([short]) => short.earlyChanges.size > 0).length).toBeGreaterThan(5);
 });
 
 it("every save of a later turn takes the short way", async () => {
@@ -146,6 +162,28 @@ it("every save of a later turn takes the short way", async () => {
   const submit = vi.spyOn(Committer.prototype, "submit");
   await graph.invoke({ log: ["more"] }, config);
   expect(submit.mock.calls.map(([change]) => change.isStep)).toEqual([true, true, true, true]);
+});
+
+it("snapshots whose writes went ahead take the short way, unless another process has saved since", async () => {
+  const db = await testDatabase();
+  const graph = chain({ a: pass, b: pass, c: pass }).compile({ checkpointer: db.saver() });
+  await graph.invoke({}, on("t"));
+  const submit = vi.spyOn(Committer.prototype, "submit");
+  await graph.invoke({}, on("t"));
+  expect(submit.mock.calls.map(([change]) => change.isStep)).toEqual([false, true, true, true, true]);
+
+  const [own, other] = [db.saver(), db.saver()];
+  const at = (id?: string) => ({ configurable: { thread_id: "u", checkpoint_id: id } });
+  const put = (saver, id: string, parent?: string) =>
+    saver.put(at(parent), { ...emptyCheckpoint(), id }, { source: "update", step: 0, parents: {} });
+  await put(own, "1");
+  await own.putWrites(at("2"), [["log", "own"]], "a");
+  await put(other, "2", "1");
+  await own.getTuple(at());
+  await put(own, "2", "1");
+  await put(own, "3", "2");
+  expect((await collect(own.list(at()))).map(({ checkpoint }) => checkpoint.id)).toEqual(["3", "2", "1"]);
+  expect(await own.threads.verify("u")).toMatchObject({ isSound: true });
 });
 
 describeOnServer("a step", () => {

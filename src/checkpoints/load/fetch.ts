@@ -63,7 +63,8 @@ function parseIntoCache(backend: Backend, cache: ThreadCache, found: FoundThread
     for (const revision of cachedRevisions(cache)) revisions.set(revision.id, revision);
   } else {
     if (!found.knowsItems) cache.forgetItems();
-    if (cache.stored && cache.stored.row.key !== row.key) cache.early = new Map();
+    if (cache.stored && cache.stored.row.key !== row.key) cache.early.clear();
+    cache.newAbove = row.greatestId;
     cache.recent.clear();
     cache.dataKey = dataKeyOf({ threadId: cache.threadId, ...row }, backend.settings.keyring);
     cache.stored = { row, threadState: parseThreadState(found.threadState, revisions) };
@@ -119,9 +120,9 @@ export async function fetchSnapshots(
   const reply = await readThread(executor ?? backend.db, rowId, request, cache.items.ranges());
   if (!reply.thread) {
     // Its own run may still need these, and they cannot be read back.
-    if (stored && !reply.isHidden) cache.early = new Map();
+    if (stored && !reply.isHidden) cache.early.clear();
     cache.forgetItems();
-    Object.assign(cache, { stored: null, rowVersions: [], dataKey: undefined, deletion: reply.deletion });
+    Object.assign(cache, { stored: null, newAbove: "", rowVersions: [], dataKey: undefined, deletion: reply.deletion });
     const isImported = !executor && reply.deletion === null && (await backend.importThread?.(cache.threadId));
     return isImported ? fetchSnapshots(backend, cache, targets, backend.db) : undefined;
   }

@@ -18,15 +18,13 @@ function mergeAll(docs: HandoffDoc[]): HandoffDoc {
 
 /** Works out the handoff of each save in one commit. */
 export class HandoffAttacher {
-  readonly early: Map<string, EarlyWrites>;
+  readonly earlyChanges = new Map<string, EarlyWrites | undefined>();
   readonly #positions = new Map<TrackedRun, RunHead>();
 
   constructor(
     private readonly draft: ThreadStateBuilder,
-    early: ReadonlyMap<string, EarlyWrites>,
-  ) {
-    this.early = new Map(early);
-  }
+    private readonly early: ReadonlyMap<string, EarlyWrites>,
+  ) {}
 
   /** Tells the runs where they now stand. */
   commit(): void {
@@ -55,6 +53,18 @@ export class HandoffAttacher {
     return run && (this.#positions.get(run) ?? run.position);
   }
 
+  #earlyAt(id: string): EarlyWrites | undefined {
+    return this.earlyChanges.has(id) ? this.earlyChanges.get(id) : this.early.get(id);
+  }
+
+  /** In the order in which they arrived. */
+  #earlyIdsThrough(last: string): string[] {
+    const ids = new Set<string>();
+    for (const id of this.early.keys()) if (id <= last) ids.add(id);
+    for (const id of this.earlyChanges.keys()) if (id <= last) ids.add(id);
+    return [...ids];
+  }
+
   /** Events for the head take effect now; those for another root snapshot wait, in case it is about to arrive. */
   #record(rootId: string | undefined, event: ProgressEvent, run: TrackedRun | undefined, isNewRow = false): void {
     if (rootId === undefined) return;
@@ -62,8 +72,8 @@ export class HandoffAttacher {
       const position = this.#positionOf(run);
       this.draft.record(event, position?.checkpointId === rootId ? position.handoff : undefined);
     } else {
-      const { events = [], rows = 0 } = this.early.get(rootId) ?? {};
-      this.early.set(rootId, { events: [...events, event], rows: rows + Number(isNewRow) });
+      const { events = [], rows = 0 } = this.#earlyAt(rootId) ?? {};
+      this.earlyChanges.set(rootId, { events: [...events, event], rows: rows + Number(isNewRow) });
     }
   }
 
@@ -110,14 +120,13 @@ export class HandoffAttacher {
    * that it saves, and the step in which another run took the head from it.
    */
   #unsavedBefore({ id, checkpointId: parentId, run }: PutSave, follows: NextHead["follows"]): HandoffDoc {
-    if (this.early.size === 0 && !run?.unsavedHandoffs) return EMPTY_DOC;
     const isOwn = (rootId: string): boolean =>
       rootId === parentId ? follows === "overlap" : rootId > (parentId ?? "");
-    const skipped = [...this.early].filter(([rootId]) => isOwn(rootId) && rootId < id);
+    const skipped = this.#earlyIdsThrough(id).filter((rootId) => isOwn(rootId) && rootId < id);
+    if (skipped.length === 0 && !run?.unsavedHandoffs) return EMPTY_DOC;
+    const events = skipped.flatMap((rootId) => this.#earlyAt(rootId)?.events ?? []);
     return mergeAll([
-      ...skipped.flatMap(([, { events }]) =>
-        events.flatMap((event) => (event.kind === "subgraph" ? docIn(event.revision) : [])),
-      ),
+      ...events.flatMap((event) => (event.kind === "subgraph" ? docIn(event.revision) : [])),
       ...[...(run?.unsavedHandoffs ?? [])].flatMap(([rootId, doc]) => (rootId < id ? doc : [])),
     ]);
   }
@@ -143,8 +152,8 @@ export class HandoffAttacher {
 
     const own = startingProgress(due, save.body.handoffChannel);
     const progress: Progress = existing ? { ...before, ...own } : own;
-    const events = this.early.get(id)?.events ?? [];
-    for (const earlyId of this.early.keys()) if (earlyId <= id) this.early.delete(earlyId);
+    const events = this.#earlyAt(id)?.events ?? [];
+    for (const earlyId of this.#earlyIdsThrough(id)) this.earlyChanges.set(earlyId, undefined);
     draft.mergeMetadata(save.threadMetadata);
     // Not all input has a snapshot of its own: a Command has none, nor has a run with durability "exit".
     if (!existing && (save.source === "input" || (save.source === "loop" && run?.reopens))) draft.reopen("new input");

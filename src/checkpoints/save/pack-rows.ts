@@ -23,6 +23,8 @@ interface Lineage extends Pick<Counts, "closed"> {
   revision: Revision | null;
   /** The snapshot itself, if it was saved before. */
   existing?: Snapshot | undefined;
+  /** It is known that no snapshot of its namespace has a greater id. */
+  isLast?: boolean;
 }
 
 /** The rows that one change adds to a thread, with their bodies in the order in which they were added. */
@@ -55,7 +57,7 @@ export class RowPacker {
     items.begin(row.nextItem);
   }
 
-  addSnapshot(save: PutSave, { parentId, parent, revision, closed, existing }: Lineage): Snapshot {
+  addSnapshot(save: PutSave, { parentId, parent, revision, closed, existing, isLast }: Lineage): Snapshot {
     const { nsKey, ns, id, due, handoff } = save;
     const { header, versions, seen, values, metadata, handoffChannel } = save.body;
     const replayed = replayedChannels(save.body);
@@ -71,7 +73,7 @@ export class RowPacker {
       ns_key: nsKey,
       ns,
       seq: existing ? undefined : ++this.row.seq,
-      may_be_out_of_order: greatestId === null || id < greatestId || undefined,
+      may_be_out_of_order: (!isLast && (greatestId === null || id < greatestId)) || undefined,
       checkpoint_id: id,
       parent_id: parentId,
       step: save.step,

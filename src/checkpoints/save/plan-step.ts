@@ -1,8 +1,11 @@
 import { withTenant } from "../../base/tenant.js";
+import type { TaskEvent } from "../../thread-state/events.js";
 import { afterOrdinaryStep, isOrdinaryTask } from "../../thread-state/ordinary-step.js";
 import { nextNodesOf } from "../../thread-state/progress.js";
 import { docIn } from "../../thread-state/thread-state.js";
+import { snapshotKey } from "../address.js";
 import type { Backend } from "../backend.js";
+import type { WritesCall } from "../body.js";
 import { findRefusal } from "../refusals.js";
 import { onlyHeadRows } from "../row-counts/open-counts.js";
 import { toInlineProgress } from "../stored-progress.js";
@@ -15,6 +18,7 @@ import { type SaveRequest, unlessEmpty } from "./save-request.js";
 
 /** `handoff_save_step` takes a statement for each item, and `handoff_save` one for all. */
 const MAX_ITEMS = 8;
+const NO_CHANGES: SavePlan["earlyChanges"] = new Map();
 
 /** The saves beside `put`, if they are its run's writes for one root snapshot, and say nothing of the handoff. */
 function ordinaryWrites(put: PutSave, saves: Save[], checkpointId: string | null): WritesSave[] | undefined {
@@ -28,10 +32,21 @@ function ordinaryWrites(put: PutSave, saves: Save[], checkpointId: string | null
   return writes;
 }
 
+/** The tasks that wrote ahead of this snapshot, if they are ordinary, and no earlier snapshot's writes wait. */
+function ordinaryEarlyTasks({ early }: ThreadCache, id: string): TaskEvent[] | undefined {
+  for (const earlyId of early.keys()) if (earlyId < id) return undefined;
+  const tasks: TaskEvent[] = [];
+  for (const event of early.get(id)?.events ?? []) {
+    if (event.kind !== "task" || event.ns !== "" || !isOrdinaryTask(event)) return undefined;
+    tasks.push(event);
+  }
+  return tasks;
+}
+
 /**
  * A shortcut to what `planSave` gives for an ordinary step, which leaves the handoff, the blockers and the journal as
  * they are. That is a root snapshot that follows the head, after the head's last writes or, as a run's input is, before
- * its own first. Undefined for any other saves.
+ * its own first. Its writes may also have been committed ahead of it. Undefined for any other saves.
  */
 export function planStep(backend: Backend, cache: ThreadCache, saves: Save[]): SavePlan | undefined {
   const areWritesOwn = saves[0]?.kind === "put";
@@ -40,20 +55,26 @@ export function planStep(backend: Backend, cache: ThreadCache, saves: Save[]): S
   if (put?.kind !== "put" || put.ns !== "" || put.derived || !stored || !head || head.isPlaceholder) return undefined;
   const { id, due, run, handoff } = put;
   const { row: before, threadState: earlier } = stored;
-  const isNext = put.checkpointId === head.id && before.greatestId !== null && id > before.greatestId;
-  const isAnyAhead = cache.early.size > 0 || run?.earlyRows?.size || run?.unsavedHandoffs?.size;
-  if (!isNext || isAnyAhead || docIn(head.revision) !== docIn(earlier.head)) return undefined;
+  const isNext = put.checkpointId === head.id && cache.newAbove !== null && id > cache.newAbove;
+  if (!isNext || run?.unsavedHandoffs?.size || docIn(head.revision) !== docIn(earlier.head)) return undefined;
   const writesId = areWritesOwn ? id : head.id;
-  const tasks = ordinaryWrites(put, saves, writesId);
+  const written = ordinaryWrites(put, saves, writesId);
+  const tasks = ordinaryEarlyTasks(cache, id);
   const headRows = onlyHeadRows(earlier.progress);
-  if (!tasks || headRows === undefined || findRefusal(put, cache, head, false)) return undefined;
+  if (!written || !tasks || headRows === undefined || findRefusal(put, cache, head, false)) return undefined;
+  const calls: WritesCall[] = [];
+  for (const { call, event } of written) {
+    calls.push(call);
+    if (areWritesOwn) tasks.push(event);
+  }
   const threadState = afterOrdinaryStep(earlier, {
     id,
     due,
     channel: put.body.handoffChannel,
-    doc: handoff?.doc,
+    doc: handoff === head.handoff ? undefined : handoff?.doc,
     metadata: put.threadMetadata,
-    tasks: areWritesOwn ? tasks.map(({ event }) => event) : [],
+    tasks,
+    rows: (run?.earlyRows?.get(snapshotKey(0, id)) ?? 0) + (areWritesOwn && calls.length > 0 ? 1 : 0),
   });
   const progress = threadState && toInlineProgress(earlier.progress, threadState.progress);
   if (!threadState || progress === undefined) return undefined;
@@ -61,12 +82,14 @@ export function planStep(backend: Backend, cache: ThreadCache, saves: Save[]): S
   const row = { ...before, rowVersion: newRowVersion() };
   const packer = new RowPacker(row, cache.items, cache.dataKey);
   const closed = [{ nsKey: 0, id: head.id, rows: headRows + (areWritesOwn ? 0 : 1) }];
-  const snapshot = packer.addSnapshot(put, { parentId: head.id, parent: head, revision: earlier.head, closed });
-  if (tasks.length > 0)
-    packer.addWrites(
-      { nsKey: 0, id: writesId },
-      tasks.map(({ call }) => call),
-    );
+  const snapshot = packer.addSnapshot(put, {
+    parentId: head.id,
+    parent: head,
+    revision: earlier.head,
+    closed,
+    isLast: true,
+  });
+  if (calls.length > 0) packer.addWrites({ nsKey: 0, id: writesId }, calls);
   packer.addItems();
   const { snapshots, writes, items, bytes, byteCount } = packer.rows;
   const { tenant } = backend.settings;
@@ -81,7 +104,7 @@ export function planStep(backend: Backend, cache: ThreadCache, saves: Save[]): S
     seq: row.seq,
     next_item: row.nextItem,
     head_id: id,
-    greatest_id: "",
+    greatest_id: row.greatestId === id ? "" : row.greatestId,
     run_state: snapshots[0]?.next_nodes ? "pending" : "idle",
     byte_count: byteCount,
     items: unlessEmpty(items),
@@ -96,10 +119,11 @@ export function planStep(backend: Backend, cache: ThreadCache, saves: Save[]): S
     row,
     threadState,
     dataKey: cache.dataKey,
-    early: cache.early,
+    earlyChanges: cache.early.has(id) ? new Map([[id, undefined]]) : NO_CHANGES,
     snapshots: [snapshot],
     onApplied(saved) {
       if (run) run.position = { checkpointId: id, handoff: handoff?.doc };
+      run?.earlyRows?.delete(snapshotKey(0, id));
       for (const save of saves) noteCommitted(backend, save, saved, true);
     },
   };

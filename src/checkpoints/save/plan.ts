@@ -94,7 +94,7 @@ class Planner {
       row: this.#row,
       threadState: this.#draft.threadState,
       dataKey: this.#dataKey,
-      early: this.#handoffs.early,
+      earlyChanges: this.#handoffs.earlyChanges,
       snapshots: [...this.#added.values()],
       onApplied: (row) => this.#tellRuns(row),
     };

@@ -64,7 +64,7 @@ async function adoptEarlyWrites(backend: Backend, cache: ThreadCache, id: string
     const task = { ns: "", checkpointId: id, taskId, path, writes };
     events.push(toTaskEvent(task, backend.handoffChannels, showsBlockerText(backend)));
   }
-  cache.early = new Map(cache.early).set(id, { events, rows: rows.length });
+  cache.early.set(id, { events, rows: rows.length });
 }
 
 async function planAfresh(backend: Backend, cache: ThreadCache, saves: Save[], executor?: Executor): Promise<SavePlan> {

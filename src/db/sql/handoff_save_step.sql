@@ -1,8 +1,8 @@
 -- One argument, since Postgres parses and plans a call's arguments anew at each call. `stepStatement` writes it.
 CREATE TYPE "__schema__".handoff_step AS (thread bigint, planned_on bigint, stamp bigint, claim_token text, seq integer,
-  progress text, still_due text[], parent_id text, id text, due text[], step integer, source text, size integer,
-  revision_id integer, rebuilt text[], digest bytea, trace_id uuid, refs integer[], writes_id text, writes_refs integer[],
-  next_item integer, item_refs text[], item_ends integer[]);
+  greatest_id text, progress text, still_due text[], parent_id text, id text, due text[], step integer, source text,
+  size integer, revision_id integer, rebuilt text[], digest bytea, trace_id uuid, refs integer[], writes_id text,
+  writes_refs integer[], next_item integer, item_refs text[], item_ends integer[]);
 --> statement-breakpoint
 -- What `handoff_save` does for an ordinary step, with no JSON to take apart: a root snapshot that follows the head, at
 -- most one row of writes, and new items, whose bodies are in `items` between their `item_ends`.
@@ -30,8 +30,9 @@ BEGIN
   -- SKIP LOCKED would lock and log the row once more. It is needed only if `xmax` shows that another has locked it.
   LOOP
     UPDATE handoff_threads SET
-      stamp = s.stamp, seq = s.seq, next_item = s.next_item, head_id = s.id, greatest_id = '',
-      id_prefix = left(s.id, 10), inline_progress = s.progress, next_nodes = s.still_due, run_state = new_run_state,
+      stamp = s.stamp, seq = s.seq, next_item = s.next_item, head_id = s.id, greatest_id = s.greatest_id,
+      id_prefix = left(CASE WHEN s.greatest_id = '' THEN s.id ELSE s.greatest_id END, 10),
+      inline_progress = s.progress, next_nodes = s.still_due, run_state = new_run_state,
       updated_at = CASE WHEN run_state = 'pending' AND updated_at > recent THEN updated_at ELSE saved_at END
     WHERE key = s.thread AND stamp = s.planned_on AND claim_token IS NOT DISTINCT FROM s.claim_token
       AND (xmax = 0 OR xmax = xmin OR has_lock);
