@@ -1,4 +1,5 @@
 import { advisedError, HandoffError, hasCode } from "../base/errors.js";
+import { lostState } from "./citus/lost-states.js";
 
 /** A driver's error, reduced to what is safe to show: the original may quote parameters. */
 export class DatabaseFailure extends Error {
@@ -73,8 +74,9 @@ const MISSING_OBJECT_STATES = new Set(["3F000", "42P01", "42703", "42883"]);
 
 export function toFailure(error: unknown, isConnectionLost = false): DatabaseFailure {
   if (error instanceof DatabaseFailure) return error;
-  const fault = (error ?? {}) as Fault;
-  const { code, message = "" } = fault;
+  const { code: given, message = "", routine } = (error ?? {}) as Fault;
+  const code = (given === "XX000" && lostState(routine, message)) || given;
+  const fault = { code, message, routine };
   if (typeof code === "string" && SQL_STATE.test(code)) {
     const isSafe = SAFE_MESSAGE_STATES.test(code) || isFromPooler(fault);
     return new DatabaseFailure(isSafe ? `${message} (${code})` : `error ${code}`, code, isTransientFault(fault));

@@ -3,6 +3,7 @@ import { type Fault, toFailure, toHandoffError } from "../../src/db/failure.js";
 const postgres = (code: string, message = ""): Fault => ({ code, message, routine: "ProcessInterrupts" });
 const pgBouncer = (message: string): Fault => ({ code: "08P01", message });
 const hosted = (message: string): Fault => ({ code: "XX000", message });
+const citus = (routine: string, message: string): Fault => ({ code: "XX000", message, routine });
 const reported = (fault: Fault) => toHandoffError(toFailure(fault), "handoff");
 
 const PASSING: Record<string, Fault[]> = {
@@ -10,6 +11,13 @@ const PASSING: Record<string, Fault[]> = {
     ...["08006", "57P01", "57P02", "57P03", "57P05", "53300", "25006"],
     ...["57014", "25P03", "25P04", "55P03", "40001", "40P01", "53100", "53200", "58030"],
   ].map((code) => postgres(code)),
+  Citus: [
+    citus("MarkRemoteTransactionFailed", "failure on connection marked as essential: worker-1:5432"),
+    citus("InitializeCopyShardState", "could not connect to any active placements"),
+    citus("ReportCopyError", "canceling statement due to lock timeout"),
+    citus("ReportCopyError", "terminating connection due to administrator command"),
+    citus("ReportCopyError", 'could not extend file "base/5/16384": No space left on device'),
+  ],
   PgBouncer: [
     "no more connections allowed (max_client_conn)",
     "query_wait_timeout",
@@ -51,6 +59,8 @@ const LASTING: [Fault, advice: string][] = [
   [postgres("54000"), "limits"],
   [postgres("XX001"), "backup"],
   [postgres("XX000", "cache lookup failed"), "server's log"],
+  [citus("ReportCopyError", 'new row for relation "a" violates check constraint "b"'), "constraint"],
+  [citus("ReportCopyError", "the app's trigger says: lock timeout"), "server's log"],
   [postgres("08P01", "invalid message format"), "server's log"],
   ...[
     "password authentication failed",
