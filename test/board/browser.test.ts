@@ -207,7 +207,7 @@ describeInChromium("the board in a browser", () => {
     const { saver, url, runner } = await serve("stalled");
     await runner.invoke({ question: "Go?" }, configOf("t"));
     const { runId } = await runner.enqueue({}, configOf("t"));
-    const earlier = "due_at - interval '10 minutes'";
+    const earlier = "now() - interval '10 minutes'";
     await database.query(`update $schema.handoff_run_records set due_at = ${earlier} where id = '${runId}'`);
     const page = await openPage(url);
     await see(page, "A run is queued behind what the thread has stopped at.");

@@ -155,8 +155,10 @@ describe("encryption", () => {
     await chatGraph(database.saver()).invoke({ messages: [long("hi")] }, on("plain"));
     await database.saver(SEALED).threads.copy("t", "copy");
     const keyOf = (id: string) => `(select key from $schema.handoff_threads where thread_id = '${id}')`;
-    await database.query(`update $schema.handoff_items i set body = d.body from $schema.handoff_items d
-      where i.thread = ${keyOf("t")} and d.thread = ${keyOf(donor)} and d.id = i.id + ${offset}`);
+    // Through the client, since Citus may have the two threads on different nodes.
+    const donated = await database.query(`select id, body from $schema.handoff_items where thread = ${keyOf(donor)}`);
+    const replace = `update $schema.handoff_items set body = $2 where thread = ${keyOf("t")} and id + ${offset} = $1`;
+    for (const { id, body } of donated) await database.query(replace, [id, body]);
     await expect(database.saver(SEALED).getTuple(on("t"))).rejects.toMatchObject({ code: "CORRUPT_DATA" });
   });
 

@@ -60,12 +60,21 @@ async function rightOrRefused(read: () => Promise<unknown>, right: unknown, what
 /** Deletes each row of the thread in turn, and puts it back after `check`. */
 async function withoutEachRow(db: TestDatabase, check: (table: string, what: string) => Promise<void>) {
   for (const table of TABLES) {
-    const [name, kept] = [`$schema.handoff_${table}`, `$schema.kept_${table}`];
-    await db.query(`create table ${kept} as select r as row, row_number() over () as n from ${name} r`);
-    for (const { n, text } of await db.query<{ n: string; text: string }>(`select n, row::text as text from ${kept}`)) {
-      await db.query(`delete from ${name} r where r::text = $1`, [text]);
-      await check(table, `without row ${n} of ${table}`);
-      await db.query(`insert into ${name} select (row).* from ${kept} where n = ${n}`);
+    const name = `$schema.handoff_${table}`;
+    const keys = await db.query<{ name: string }>(
+      `select quote_ident(attname) as name from pg_index join pg_attribute on attrelid = indrelid and attnum = any (indkey)
+       where indisprimary and indrelid = $1::regclass`,
+      [`${db.schema}.handoff_${table}`],
+    );
+    const key = `row(${keys.map((column) => column.name)})`;
+    const rows = await db.query(
+      `select r::text as text, array[${keys.map(({ name }) => `${name}::text`)}] as values from ${name} r`,
+    );
+    for (const [index, { text, values }] of rows.entries()) {
+      const isRow = `${key} = row(${keys.map((_, place) => `$${place + 1}`)})`;
+      expect(await db.query(`delete from ${name} where ${isRow} returning 1`, values as string[])).toHaveLength(1);
+      await check(table, `without row ${index + 1} of ${table}`);
+      await db.query(`insert into ${name} select ($1::text::${name}).*`, [text]);
     }
   }
 }

@@ -4,7 +4,7 @@ import pg from "pg";
 import type { HandoffSaver, PrivacyTier } from "../../src/index.js";
 import { asks, resume, sends, stages } from "../handoffs/support.js";
 import { afterTest } from "../support/cleanup.js";
-import { describeOnServer } from "../support/database.js";
+import { describeOnServer, skipOnCitus } from "../support/database.js";
 import { graphOf, on, stage } from "./graphs.js";
 
 const TIERS = ["public-safe", "internal-operational", "private"] as const;
@@ -181,6 +181,8 @@ test("an interrupt's or an error's text, a node's name and a signal's data are n
 });
 
 describeOnServer("a role that is granted one view", () => {
+  skipOnCitus("its workers ask for rights to the tables behind a view. See test/citus/cluster.test.ts");
+
   test.each([
     ["public_handoffs", "internal_handoffs", ["public-safe"]],
     ["internal_handoffs", "public_handoffs", ["internal-operational", "public-safe"]],

@@ -7,7 +7,7 @@ import { HandoffSaver, type HandoffSaverOptions, handoffChannel } from "../../sr
 import { chain, eventually, gate, lifecycleOf, on, pass, threadRow } from "../claims/support.js";
 import { afterTest } from "../support/cleanup.js";
 import { type Cluster, findPostgresBinaries, startCluster } from "../support/cluster.js";
-import { describeOnServer, serverUrl, type TestDatabase, testDatabase } from "../support/database.js";
+import { describeOnServer, isCitus, serverUrl, type TestDatabase, testDatabase } from "../support/database.js";
 import { spawnScript } from "../support/process.js";
 import { type Fault, startProxy } from "./proxy.js";
 
@@ -158,15 +158,16 @@ describeOnServer("connection faults", () => {
     const table = (name: string) => `${pg.escapeIdentifier(db.schema)}.handoff_${name}`;
     const app = await (db.client as pg.Pool).connect();
     afterTest(() => app.release());
+    await app.query("begin; set local citus.propagate_set_commands = 'local'");
     // The victim is whoever checks first.
-    await app.query(`begin; set local deadlock_timeout = '1min'; update ${table("thread_states")} set tier = tier`);
-    const { pid } = (await app.query("select pg_backend_pid() as pid")).rows[0];
+    await app.query("set local deadlock_timeout = '1min'");
+    await app.query(`update ${table("thread_states")} set tier = tier`);
+    const [self, blocked] = isCitus
+      ? ["citus_backend_gpid()", "citus_lock_waits where blocking_gpid = $1"]
+      : ["pg_backend_pid()", "pg_stat_activity where $1 = any(pg_blocking_pids(pid))"];
+    const { pid } = (await app.query(`select ${self} as pid`)).rows[0];
     const update = saver.handoffs.update("t", { focus: "Second" });
-    await eventually(async () => {
-      expect(await db.query("select from pg_stat_activity where $1 = any(pg_blocking_pids(pid))", [pid])).toHaveLength(
-        1,
-      );
-    });
+    await eventually(async () => expect(await db.query(`select from ${blocked}`, [pid])).toHaveLength(1));
     await app.query(`update ${table("threads")} set seq = seq; commit`);
     await update;
     expect((await saver.handoffs.history("t")).map(({ focus }) => focus)).toEqual(["Second", "First"]);

@@ -137,7 +137,8 @@ describe("after a failover to a replica that was behind", () => {
       const graph = counter(async (turn) => {
         if (turn !== 3) return;
         await failOver();
-        if (fate.endsWith("key")) await db.query("alter table $schema.handoff_threads alter key restart");
+        const keys = `pg_get_serial_sequence('${db.schema}.handoff_threads', 'key')`;
+        if (fate.endsWith("key")) await db.query(`select setval(${keys}, 1, false)`);
         if (fate !== "is gone") await db.saver().put(on("t"), emptyCheckpoint(), META, {});
       }).compile({ checkpointer: db.saver() });
       await expect(graph.invoke({}, { ...on("t"), durability: "sync" })).rejects.toMatchObject(LOST);

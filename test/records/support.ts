@@ -46,7 +46,9 @@ export async function everything(db: TestDatabase): Promise<string> {
   const tables = await db.query<{ name: string }>("select tablename as name from pg_tables where schemaname = $1", [
     db.schema,
   ]);
-  const rows = await Promise.all(tables.map(({ name }) => db.query(`select t::text from $schema.${name} t`)));
+  const rows = await Promise.all(
+    tables.map(({ name }) => db.query(`select t::text from $schema.${name} t order by 1`)),
+  );
   return JSON.stringify(rows);
 }
 

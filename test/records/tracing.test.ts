@@ -88,11 +88,14 @@ it("traces a recovery, with the run and its saves under it", async () => {
 it("reports a retry as an event, and the retried save writes its journal entry once", async () => {
   const db = await testDatabase();
   await db.query("create sequence $schema.tries");
-  await db.query(`create function $schema.fail_once() returns trigger language plpgsql as $$ begin
-    if nextval('${db.schema}.tries') = 1 then raise serialization_failure; end if; return null; end $$`);
-  await db.query(
-    "create trigger fail_once after insert on $schema.handoff_journal execute function $schema.fail_once()",
-  );
+  // The save fails once its entry is written. A trigger would run on a worker of Citus, which has its own sequence.
+  await db.query("alter function $schema.handoff_save rename to save_as_usual");
+  await db.query(`create function $schema.handoff_save(changes text, bytes bytea, wait_ms integer) returns text
+    language plpgsql as $$ declare outcomes text := $schema.save_as_usual(changes, bytes, wait_ms); begin
+    if exists (select 1 from $schema.handoff_journal) then
+      if nextval('${db.schema}.tries') = 1 then raise serialization_failure; end if;
+    end if;
+    return outcomes; end $$`);
   const [saver, spans] = [db.saver(), startTracing()];
   await plainGraph(saver).invoke({ handoff: { focus: "Bill" } }, { ...on("t"), durability: "sync" });
   const events = spans().flatMap((span) => span.events);

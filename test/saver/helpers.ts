@@ -86,7 +86,8 @@ export async function countingSaver(db: TestDatabase, options: HandoffSaverOptio
   pool.on("connect", (client) => {
     client.query = new Proxy(client.query, {
       apply(query, self, args) {
-        count++;
+        // Only on Citus, where a statement that names a thread is sent after a look-up of its key.
+        if (!args[0]?.text?.includes(".handoff_key_of(")) count++;
         return Reflect.apply(query, self, args);
       },
     });

@@ -84,7 +84,7 @@ describeOnServer("setup()", () => {
   it("runs no DDL on a current schema, so a role that may create nothing can call it", async () => {
     const db = await testDatabase();
     const role = `${db.schema}_app`;
-    await db.query(`create role ${role}`);
+    await db.query(`create role ${role} login`);
     afterTest(() => db.query(`drop owned by ${role}; drop role ${role}`));
     await db.query(`grant usage on schema $schema to ${role}`);
     await db.query(`grant select, insert, update, delete on all tables in schema $schema to ${role}`);

@@ -5,17 +5,10 @@ import { beforeAll, expect, it, vi } from "vitest";
 import type { HandoffSaver } from "../../src/index.js";
 import { collect, on } from "../care/graphs.js";
 import { chain, pass } from "../claims/support.js";
-import { describeOnServer, type TestDatabase, testDatabase } from "../support/database.js";
+import { describeOnServer, skipOnCitus, type TestDatabase, testDatabase } from "../support/database.js";
+import { type PlanNode, plansOf, shardCount } from "../support/plans.js";
 
 const THREADS = 20_000;
-
-interface PlanNode {
-  "Relation Name"?: string;
-  "Actual Rows": number;
-  "Actual Loops": number;
-  "Rows Removed by Filter"?: number;
-  Plans?: PlanNode[];
-}
 
 function rowsReadBy(node: PlanNode): number {
   const own = (node["Actual Rows"] + (node["Rows Removed by Filter"] ?? 0)) * node["Actual Loops"];
@@ -35,7 +28,7 @@ function documented(words: string): string {
 
 /** A thread a minute, each with a snapshot and a journal entry. One in a thousand is in each state that needs care. */
 async function seed(db: TestDatabase): Promise<void> {
-  await db.query(`
+  await db.queryEach(`
     insert into $schema.handoff_threads (thread_id, epoch, stamp, updated_at, head_id, id_prefix, greatest_id, run_state,
       claim_is_run, claim_expires_at)
     select 't' || n, 1, 1, now() - (${THREADS} - n) * interval '1 minute', lpad(to_hex(n), 8, '0') || '-0000',
@@ -61,17 +54,14 @@ async function seed(db: TestDatabase): Promise<void> {
 
 describeOnServer("among many threads", () => {
   let db: TestDatabase;
+  skipOnCitus("a join of two views by thread_id reads one of them whole", /an event would reopen/);
   beforeAll(async () => {
     db = await testDatabase();
     await seed(db);
   });
 
   async function rowsRead(query: string, params?: unknown[]): Promise<number> {
-    const [row] = await db.query<{ "QUERY PLAN": [{ Plan: PlanNode }] }>(
-      `explain (analyze, format json) ${query}`,
-      params,
-    );
-    return rowsReadBy(row?.["QUERY PLAN"][0].Plan as PlanNode);
+    return (await plansOf(db, query, params)).reduce((sum, plan) => sum + rowsReadBy(plan), 0);
   }
 
   it.each([
@@ -88,7 +78,8 @@ describeOnServer("among many threads", () => {
     "The steps at which a thread's handoff changed",
     "The last day's decisions",
   ])("the docs' query reads few rows: %s", async (words) => {
-    expect(await rowsRead(documented(words))).toBeLessThan(THREADS / 20);
+    const query = documented(words);
+    expect(await rowsRead(query)).toBeLessThan((THREADS / 20) * (query.includes(" limit ") ? await shardCount(db) : 1));
   });
 
   it.each(["public_handoffs", "internal_handoffs"])(

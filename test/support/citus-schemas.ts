@@ -40,7 +40,11 @@ export async function borrowSchema(url: string): Promise<BorrowedSchema> {
     schema = `test_${VERSION}_${number}`;
     isMine = (await first("select pg_try_advisory_lock(hashtext($1)) as taken", schema)).taken;
   }
-  const shape = async () => `${(await first(SHAPE, schema)).shape}`;
+  const versions = `select array_agg(m order by version)::text from ${schema}.handoff_migrations m`;
+  const shape = async () => {
+    const recorded = await client.query(versions).catch(() => undefined);
+    return hash("sha256", JSON.stringify([await first(SHAPE, schema), recorded?.rows]));
+  };
   const { noted } = await first("select obj_description(to_regnamespace($1), 'pg_namespace') as noted", schema);
   if (noted === (await shape())) {
     const tables = Object.values(defineTables(schema)).map(getTableName);

@@ -19,6 +19,8 @@ export interface TestDatabase {
   client: pg.Pool | PGlite;
   /** `$schema` in `text` stands for the quoted schema. */
   query<Row = Record<string, unknown>>(text: string, params?: unknown[]): Promise<Row[]>;
+  /** Runs statements that are separated by `;`, each on its own. Citus refuses some in the company of others. */
+  queryEach(statements: string): Promise<void>;
   /** A new saver on this schema, with a cache of its own. */
   saver(options?: SaverOptions, serde?: SerializerProtocol): HandoffSaver;
   /** The warnings of every saver that was given no `onWarning`. */
@@ -59,6 +61,9 @@ export async function testDatabase(options: TestDatabaseOptions = {}): Promise<T
         ? client.query(statement, params)
         : client.query(statement, params));
       return result.rows as Row[];
+    },
+    async queryEach(statements) {
+      for (const statement of statements.split(";")) await database.query(statement);
     },
     saver(saverOptions, serde) {
       const onWarning = (warning: Warning) => void warnings.push(warning);

@@ -77,7 +77,9 @@ describe("an imported thread's dates", () => {
     expect(textsOf(await say(to, "used"))).toHaveLength(4);
     await to.getTuple(on("read"));
     expect(await idsIn(to, { orderBy: "updated" })).toEqual(["used", "read"]);
-    await database.query("update $schema.handoff_threads set fetched_at = fetched_at - interval '1 hour'");
+    await database.query(
+      "update $schema.handoff_threads set fetched_at = now() - interval '1 hour' where fetched_at is not null",
+    );
     expect(await prune()).toBe(1);
     expect(await idsIn(to)).toEqual(["used"]);
   });

@@ -2,6 +2,7 @@ import pg from "pg";
 import { beforeAll, expect, it, vi } from "vitest";
 import { collect } from "../care/graphs.js";
 import { describeOnServer, type TestDatabase, testDatabase } from "../support/database.js";
+import { plansOf, shardCount } from "../support/plans.js";
 
 const THREADS = 40_000;
 /** To look up one row for each tenant would take 30,000. */
@@ -14,7 +15,7 @@ const MOST_UNFILTERED = 250;
  * of late. All use the same projects, users, owners and dedupe key.
  */
 async function seed(db: TestDatabase): Promise<void> {
-  await db.query(`
+  await db.queryEach(`
     insert into $schema.handoff_threads (key, tenant, thread_id, epoch, stamp, created_at, updated_at, head_id, id_prefix,
       greatest_id, run_state) overriding system value
     select n, case when n > 20100 then 'tenant ' || n % 10000 when n % 201 = 0 then 'small' else 'large' end, 't' || n, 1, 1,
@@ -52,9 +53,10 @@ describeOnServer("among 10,000 tenants", () => {
     sent.mockRestore();
     expect(queries).not.toEqual([]);
     for (const { text, values } of queries) {
-      const [row] = await db.query(`explain (analyze, buffers, format json) ${text}`, values);
-      const [{ Plan: plan }] = row["QUERY PLAN"];
-      expect(plan["Shared Hit Blocks"] + plan["Shared Read Blocks"]).toBeLessThan(most);
+      const buffers = (await plansOf(db, text, values)).map(
+        (plan) => plan["Shared Hit Blocks"] + plan["Shared Read Blocks"],
+      );
+      expect(buffers.reduce((sum, count) => sum + count)).toBeLessThan(most * (await shardCount(db)));
     }
     return result;
   }
@@ -117,9 +119,13 @@ describeOnServer("among 10,000 tenants", () => {
     await large.handoffs.update(word, { focus: "Other" });
     await db.saver().forTenant("other").handoffs.update(word, { focus: word });
     const isNew = `tenant = 'large' and thread_id like '%${orderBy}'`;
-    await db.query(`update $schema.handoff_threads set updated_at = updated_at - interval '1 year' where ${isNew};
-      update $schema.handoff_thread_states set created_at = created_at - interval '1 year'
-      where thread in (select key from $schema.handoff_threads where ${isNew})`);
+    // Citus computes no time from a column in an update, so each is read first.
+    const moved = await db.query<Record<string, string>>(`select key, (updated_at - interval '1 year')::text as updated,
+      (created_at - interval '1 year')::text as created from $schema.handoff_threads where ${isNew}`);
+    for (const { key, updated, created } of moved) {
+      await db.query("update $schema.handoff_threads set updated_at = $2 where key = $1", [key, updated]);
+      await db.query("update $schema.handoff_thread_states set created_at = $2 where thread = $1", [key, created]);
+    }
     await large.threads.update("recent", { title: word });
 
     const all = ["recent", word, ...["summary", "public title", "focus", "title"].map(ids)];

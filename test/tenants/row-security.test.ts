@@ -9,11 +9,13 @@ import { fillThread } from "../care/rich-thread.js";
 import { rowsOf, SEALED } from "../care/stored.js";
 import { chain, gate, pass, State } from "../claims/support.js";
 import { afterTest } from "../support/cleanup.js";
-import { describeOnServer, skipOnCitus, testDatabase } from "../support/database.js";
+import { describeOnServer, isCitus, testDatabase } from "../support/database.js";
 
 const caller = new AsyncLocalStorage<string>();
 const as = <T>(name: string, work: () => T) => caller.run(name, work);
-const SETTING = "current_setting('app.tenant')";
+const CALLERS = ["acme", "globex", "reader", "a", "b", "c", "org0", "org1", "org2", "org3", "org4"];
+// Citus tells its workers a session's role, but not its settings. So there each caller has a role.
+const SETTING = isCitus ? "split_part(current_user, ':', 2)" : "current_setting('app.tenant')";
 const POLICIES = {
   thread_id: `starts_with(thread_id, ${SETTING} || ':') or staged`,
   tenant: `tenant = ${SETTING}`,
@@ -28,7 +30,10 @@ function tenantPool(url: string, role: string): pg.Pool {
     const name = caller.getStore();
     if (name === undefined) throw new Error("No tenant.");
     const client = await connect();
-    await client.query("select set_config('app.tenant', $1, false)", [name]);
+    await client.query(
+      "select set_config($1, $2, false)",
+      isCitus ? ["role", `${role}:${name}`] : ["app.tenant", name],
+    );
     return client;
   };
   return pool;
@@ -38,11 +43,14 @@ function tenantPool(url: string, role: string): pg.Pool {
 async function secured(column: keyof typeof POLICIES, isForced = false, options: HandoffSaverOptions = {}) {
   const db = await testDatabase();
   const role = `${db.schema}_app`;
-  await db.query(`
-    create role ${role};
+  const members = isCitus ? CALLERS.map((name) => `"${role}:${name}"`) : [];
+  await db.queryEach(`
+    create role ${role} login;
+    ${members.map((member) => `create role ${member} login in role ${role};`).join("")}
     grant usage on schema $schema to ${role};
     grant select, insert, update, delete on all tables in schema $schema to ${role};
-    alter table $schema.handoff_threads add column org text default ${SETTING.replace(")", ", true)")}, enable row level security;
+    alter table $schema.handoff_threads add column org text default ${SETTING.replace("tenant')", "tenant', true)")};
+    alter table $schema.handoff_threads enable row level security;
     create policy own on $schema.handoff_threads using (${POLICIES[column]});
     ${isForced ? `alter table $schema.handoff_threads force row level security, owner to ${role}` : ""}`);
   const pool = tenantPool(db.url as string, role);
@@ -51,7 +59,10 @@ async function secured(column: keyof typeof POLICIES, isForced = false, options:
   afterTest(async () => {
     await root.end();
     await pool.end();
-    await db.query(`reassign owned by ${role} to current_user; drop owned by ${role}; drop role ${role}`);
+    // By name, since Citus 14.0.1 crashes on `reassign owned ... to current_user`.
+    const [admin] = await db.query("select current_user::regrole as name");
+    await db.query(`reassign owned by ${role} to ${admin?.name}`);
+    await db.query(`drop owned by ${role}; drop role ${[...members, role]}`);
   });
   return { db, saverOf: (name: string) => (column === "tenant" ? root.forTenant(name) : root) };
 }
@@ -61,8 +72,6 @@ async function outcomeOf(call: () => Promise<unknown>): Promise<unknown> {
 }
 
 describeOnServer("row security on a pool that sets a tenant at checkout", () => {
-  skipOnCitus("these policies read a session's setting, which Citus does not send to its workers");
-
   describe.each([
     ["thread_id", false],
     ["thread_id", true],

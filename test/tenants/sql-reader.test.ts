@@ -5,12 +5,14 @@ import pg from "pg";
 import { viewsIn } from "../../src/schema.js";
 import { chain, on, pass } from "../claims/support.js";
 import { afterTest } from "../support/cleanup.js";
-import { describeOnServer, testDatabase } from "../support/database.js";
+import { describeOnServer, skipOnCitus, testDatabase } from "../support/database.js";
 
 const guide = readFileSync(new URL("../../docs/guides/multi-tenant.md", import.meta.url), "utf8");
 const recipe = /```sql\s(.*?)```/s.exec(guide)?.[1] as string;
 
 describeOnServer("the guide's SQL reader", () => {
+  skipOnCitus("its workers ask for rights to the tables behind a view. See test/citus/cluster.test.ts");
+
   it("sees its tenant in every view, and nothing else anywhere", async () => {
     const db = await testDatabase();
     const root = db.saver();
