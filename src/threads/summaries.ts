@@ -2,7 +2,7 @@ import { and, desc, eq, getViewSelectedFields, type SQL, sql } from "drizzle-orm
 import type { Json } from "../base/json.js";
 import type { PrivacyTier } from "../base/privacy.js";
 import type { Builder } from "../db/builder.js";
-import { FENCE } from "../db/citus/routing.js";
+import { onItsShard } from "../db/citus/routing.js";
 import { toExactTime } from "../db/exact-time.js";
 import type { Executor } from "../db/executor.js";
 import { isThread, isWithinClearance } from "../db/thread-scope.js";
@@ -79,15 +79,12 @@ export async function readSummaries(
       toExactTime(view.updatedAt).as("updated"),
     ];
     const columns = { ...getViewSelectedFields(view), createdAt, updatedAt };
-    const row = q
-      .select(columns)
-      .from(view)
-      .where(eq(view.thread, page.key))
-      .limit(FENCE as never)
-      .as("row");
+    // The limit keeps it a lookup for each thread.
+    const row = q.select(columns).from(view).where(eq(view.thread, sql`found.key`)).limit(1).as("row");
     return q
-      .select()
+      .select({ page: page._.selectedFields, row: row._.selectedFields })
       .from(page)
+      .innerJoinLateral(sql`${onItsShard(page.key)} found`, eq(sql`found.key`, page.key))
       .crossJoinLateral(row)
       .orderBy(desc(sql`${page.microseconds}::int8`), desc(page.key));
   });

@@ -1,6 +1,6 @@
 import { sql } from "drizzle-orm";
 import { beforeAll, describe, expect, it } from "vitest";
-import { asKeyLookup, FENCE, forCitus } from "../../src/db/citus/routing.js";
+import { asKeyLookup, forCitus } from "../../src/db/citus/routing.js";
 import { build } from "../../src/db/statement.js";
 import { isCitus, type TestDatabase, testDatabase } from "../support/database.js";
 import { brokenRules, ON_COORDINATOR, SHARDED, withoutKey } from "./rules.js";
@@ -88,14 +88,14 @@ describe("routing", () => {
   it("puts the key in place of a marked subquery, whatever that says and the schema is called", () => {
     const odd = sql.identifier('a"/*key*/ $9 "0" /*end*/');
     const key = asKeyLookup(sql`(select ${odd}.f(${"acme"}, ${"t"}))`);
-    expect(forCitus(build(sql`select ${1} from ${odd}.x where key = ${key} limit ${FENCE}`).sql)).toEqual({
+    expect(forCitus(build(sql`select ${1} from ${odd}.x where key = ${key}`).sql, "any")).toEqual({
       text: 'select $1 from "a""/*key*/ $9 ""0"" /*end*/".x where key = least($2::int8, $3::int8)',
       lookups: [{ tenant: 1, id: 2 }],
     });
   });
 
   it("refuses a marked subquery with other parameters than a tenant and an id", () => {
-    expect(() => forCitus(build(asKeyLookup(sql`(select f(${"t"}))`)).sql)).toThrow("only parameters");
+    expect(() => forCitus(build(asKeyLookup(sql`(select f(${"t"}))`)).sql, "any")).toThrow("only parameters");
   });
 });
 

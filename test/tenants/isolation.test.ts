@@ -216,7 +216,7 @@ it("every statement that was sent keeps to Citus's rules", async ({ skip }) => {
   // Less those of the migrations.
   const statements = [...sent]
     .filter((text) => !/^\s*(--|[A-Z]|lock table)/.test(text))
-    .map((text) => forCitus(text).text);
+    .map((text) => forCitus(text, "any").text);
   expect(statements.length).toBeGreaterThan(100);
   expect(statements.flatMap((text) => brokenRules(text).map((rule) => `${rule}: ${text}`))).toEqual([]);
 });

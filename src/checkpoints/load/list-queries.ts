@@ -1,6 +1,5 @@
 import { type SQL, sql } from "drizzle-orm";
 import { toSqlText } from "../../base/text.js";
-import { FENCE } from "../../db/citus/routing.js";
 import type { Database } from "../../db/database.js";
 import { allOf, arrayOf } from "../../db/statement.js";
 import { isInTenant, isShown, isThread, keyOfThread } from "../../db/thread-scope.js";
@@ -76,9 +75,8 @@ async function listAcrossThreads(db: Database, where: SQL, limit: number): Promi
         select array(
           select key ${ofTenant} and id_prefix between ${floor} and (select max(id_prefix) ${ofTenant})
           union all select key ${ofTenant} and id_prefix is null) as keys)
-      select t.thread_id, s.* from (select unnest(keys) as key from newest) recent,
-        lateral (select key, thread_id from ${threads} where key = recent.key and ${isShown(db)} limit ${FENCE}) t,
-        lateral (${byRank(select, (rank) => sql`${rank} >= ${floor}`, limit)}) s
+      select t.thread_id, s.* from ${threads} t, lateral (${byRank(select, (rank) => sql`${rank} >= ${floor}`, limit)}) s
+      where t.key = any ((select keys from newest)::int8[]) and not t.staged
       order by rank desc, s.thread desc, s.seq desc limit ${limit}`;
     const recent = await db.query<SnapshotKeyRow>(statement, { isSlow: true });
     if (recent.length === limit) return recent;

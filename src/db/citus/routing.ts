@@ -1,24 +1,24 @@
-import { type SQL, sql } from "drizzle-orm";
+import { type SQL, type SQLWrapper, sql } from "drizzle-orm";
 import pg from "pg";
 import type { Connection } from "../driver.js";
 
 // A statement may be built before it is known whether the schema is distributed. So it is written for plain Postgres,
 // with comments around the parts that Citus needs in another form. Only this file writes those comments or reads them.
 
-const [KEY_START, KEY_END] = ["/*key*/", "/*end*/"];
-const FENCED = "1 /*fence*/";
-const QUOTED_NAME = /("[^"]*")/;
+const MARKED = /\/\*(key|shard)\*\/(.*?)\/\*end\*\//gs;
 
 /** Marks a subquery that gives a thread's key. Its only parameters must be the tenant and then the thread's id. */
 export function asKeyLookup(subquery: SQL): SQL {
-  return sql`${sql.raw(KEY_START)}${subquery}${sql.raw(KEY_END)}`;
+  return sql`/*key*/${subquery}/*end*/`;
 }
 
 /**
- * For the `limit` of a lateral subquery that finds one row for each of many threads, which keeps it a lookup for each.
- * Citus refuses such a limit, so there it is left out. Its workers have only those few threads to start from.
+ * A lateral subquery with one column, `key`, to be joined on that being `key`. Postgres folds it away. On Citus it is the
+ * threads' table, since a lateral subquery there may have a limit only if it refers to a sharded table.
  */
-export const FENCE = sql.raw(FENCED);
+export function onItsShard(key: SQLWrapper): SQL {
+  return sql`/*shard*/(select ${key} as key)/*end*/`;
+}
 
 /** No thread has it. Unlike null, it leads to a shard. */
 const NO_KEY = 0;
@@ -36,20 +36,20 @@ function lookupIn(subquery: string): Lookup {
 }
 
 /** The statement as Citus takes it. Both parameters of each lookup then stand for the key. */
-export function forCitus(statement: string): { text: string; lookups: Lookup[] } {
-  // The schema's name is the user's, and may look like a mark or a parameter.
-  const names: string[] = [];
-  const bare = statement.split(QUOTED_NAME).map((part, index) => (index % 2 ? `"${names.push(part) - 1}"` : part));
-  const [first, ...marked] = bare.join("").replaceAll(` limit ${FENCED}`, "").split(KEY_START);
+export function forCitus(statement: string, schema: string): { text: string; lookups: Lookup[] } {
+  // The schema's name is the user's, and may look like a mark or a parameter. So names are numbered for the while.
+  const names = [pg.escapeIdentifier(schema)];
   const lookups: Lookup[] = [];
-  const rest = marked.map((part) => {
-    const [subquery = "", after] = part.split(KEY_END);
-    const { tenant, id } = lookupIn(subquery);
-    lookups.push({ tenant, id });
-    // Postgres refuses a parameter that is not used.
-    return `least($${tenant + 1}::int8, $${id + 1}::int8)${after}`;
-  });
-  const text = [first, ...rest].join("").replace(/"(\d+)"/g, (_, index) => names[index] as string);
+  const text = statement
+    .replace(/"[^"]*"/g, (name) => `"${names.push(name) - 1}"`)
+    .replace(MARKED, (_, mark: string, subquery: string) => {
+      if (mark === "shard") return '(select key from "0".handoff_threads)';
+      const { tenant, id } = lookupIn(subquery);
+      lookups.push({ tenant, id });
+      // Postgres refuses a parameter that is not used.
+      return `least($${tenant + 1}::int8, $${id + 1}::int8)`;
+    })
+    .replace(/"(\d+)"/g, (_, index) => names[index] as string);
   return { text, lookups };
 }
 
@@ -61,7 +61,7 @@ export function routed(connection: Connection, schema: string): Connection {
   const lookUp = `select ${pg.escapeIdentifier(schema)}.handoff_key_of($1, $2) as key`;
   return {
     async query(statement, given, rowMode) {
-      const { text, lookups } = forCitus(statement);
+      const { text, lookups } = forCitus(statement, schema);
       const params = [...given];
       const keys = new Map<string, unknown>();
       for (const { tenant, id } of lookups) {
