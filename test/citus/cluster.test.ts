@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import pg from "pg";
 import { beforeEach, describe, expect, it, vi } from "vitest";
 import { HandoffSaver } from "../../src/index.js";
@@ -7,20 +8,9 @@ import { afterTest } from "../support/cleanup.js";
 import { isCitus, type TestDatabase, testDatabase } from "../support/database.js";
 import { hasRelease, NEEDS_RELEASE } from "../upgrade/released.js";
 import { expectAllToGoOn, released, runUntilKilled } from "../upgrade/support.js";
-import { SHARDED } from "./rules.js";
+import { ALL_SHARDED, createRole, shardedTables } from "./support.js";
 
 beforeEach(({ skip }) => skip(!isCitus, "needs a Citus coordinator in TEST_DATABASE_URL"));
-
-async function shardedTables(db: TestDatabase): Promise<string[]> {
-  const rows = await db.query<{ name: string }>(
-    `select relname as name from pg_dist_partition join pg_class c on c.oid = logicalrelid
-     where partmethod = 'h' and relnamespace = to_regnamespace($1)`,
-    [db.schema],
-  );
-  return rows.map(({ name }) => name).sort();
-}
-
-const ALL = [...SHARDED.keys()].sort();
 
 /** A saver whose sessions start with these settings, and the notices that they are sent. */
 function saverWith(db: TestDatabase, options: string, retryForMs?: number) {
@@ -59,14 +49,14 @@ describe("distributing", () => {
     });
     await Promise.all([chat(), both]);
     await db.saver().setup();
-    expect(await shardedTables(db)).toEqual(ALL);
+    expect(await shardedTables(db)).toEqual(ALL_SHARDED);
     // Neither of these has called setup() since.
     await saver.handoffs.update("live", { focus: "Go on" });
     expect(await collect(reader.list(on("full")))).toEqual(before);
     expect(textsOf((await chatGraph(reader).getState(on("live"))).values)).toHaveLength(2 * turns);
     expect(await reader.threads.verify("full")).toMatchObject({ isSound: true });
     const left = `select sum(pg_relation_size(oid))::int as bytes from pg_class where relnamespace = $1::regnamespace and relname = any ($2)`;
-    expect(await db.query(left, [db.schema, ALL])).toEqual([{ bytes: 0 }]);
+    expect(await db.query(left, [db.schema, ALL_SHARDED])).toEqual([{ bytes: 0 }]);
   }, 300_000);
 
   it("takes format 1 in one step", async ({ skip }) => {
@@ -75,7 +65,7 @@ describe("distributing", () => {
     const where = { place: db.url as string, schema: db.schema };
     runUntilKilled((await released()).worker, where);
     await db.saver().setup({ distribute: true });
-    expect(await shardedTables(db)).toEqual(ALL);
+    expect(await shardedTables(db)).toEqual(ALL_SHARDED);
     await expectAllToGoOn(where);
   }, 300_000);
 });
@@ -165,13 +155,33 @@ describe("a distributed schema", () => {
     expect(await Promise.allSettled(calls)).toMatchObject([{ reason: timedOut }, { reason: timedOut }]);
   });
 
+  it("shows nothing to a role that has only a view, and the guide's function shows it that view's rows alone", async () => {
+    const db = await testDatabase();
+    for (const privacyTier of ["public-safe", "private"] as const) {
+      await db.saver().handoffs.update(privacyTier, { privacyTier, focus: privacyTier === "private" ? "secret" : "1" });
+    }
+    const { role, url } = await createRole(db, "reader");
+    await db.queryEach(`grant usage on schema $schema to ${role}; grant select on $schema.public_handoffs to ${role}`);
+    const reader = new pg.Pool({ connectionString: url });
+    afterTest(() => reader.end());
+    const denied = { code: "42501" };
+    await expect(reader.query(`select * from ${db.schema}.public_handoffs`)).rejects.toMatchObject(denied);
+
+    const recipe = /```sql fragment\n(create function.*?)```/s.exec(readFileSync("docs/guides/scale.md", "utf8"))?.[1];
+    await db.queryEach(
+      String(recipe)
+        .replace(/\bhandoff\b/g, "$$schema")
+        .replaceAll("status_page", role),
+    );
+    // The cast would fail on the hidden row, and quote it.
+    const shown = await reader.query(`select thread_id from ${db.schema}.latest_public(10) where focus::int = 1`);
+    expect(shown.rows).toEqual([{ thread_id: "public-safe" }]);
+    await expect(reader.query(`select * from ${db.schema}.handoff_entries`)).rejects.toMatchObject(denied);
+  });
+
   it("keeps to a row security policy on the role", async () => {
     const db = await testDatabase();
-    const [role, table] = [`${db.schema}_ann`, "$schema.handoff_threads"];
-    await db.query(`create role ${role} login`);
-    afterTest(async () => {
-      for (const statement of [`drop owned by ${role}`, `drop role ${role}`]) await db.query(statement);
-    });
+    const [{ role }, table] = [await createRole(db, "ann"), "$schema.handoff_threads"];
     for (const statement of [
       `grant usage on schema $schema to ${role}`,
       `grant select, insert, update, delete on all tables in schema $schema to ${role}`,

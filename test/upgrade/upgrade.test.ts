@@ -280,7 +280,9 @@ describeOnServer("the upgrade from the earlier release's own data", () => {
   it("finds the threads that a forced policy hides from the owner, and keeps the policy and the grants", async () => {
     const [db, { app }] = [await testDatabase({ setup: false }), await released()];
     const [owner, worker] = [`${db.schema}_owner`, `${db.schema}_worker`];
-    await db.query(`create role ${owner} login; create role ${worker} login; create schema $schema authorization ${owner}`);
+    await db.query(
+      `create role ${owner} login; create role ${worker} login; create schema $schema authorization ${owner}`,
+    );
     afterTest(() => db.query(`drop owned by ${owner}, ${worker}; drop role ${owner}, ${worker}`));
     const as = (role: string) => {
       const url = new URL(db.url as string);
