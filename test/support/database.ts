@@ -3,7 +3,7 @@ import type { PGlite } from "@electric-sql/pglite";
 import type { SerializerProtocol } from "@langchain/langgraph-checkpoint";
 import pg from "pg";
 import { HandoffSaver } from "../../src/index.js";
-import { borrowSchema } from "./citus-schemas.js";
+import { borrowSchema, giveBack, renewSchema } from "./borrowed-schemas.js";
 import { afterFile, afterTest } from "./cleanup.js";
 import { isCitus, pgvectorUrl, serverUrl } from "./server.js";
 
@@ -39,13 +39,13 @@ export interface TestDatabaseOptions {
 
 let filePglite: Promise<PGlite> | undefined;
 
-/** A fresh schema, set up. It is dropped when the test ends; from `beforeAll`, when the file ends. */
+/** An empty schema, set up. It is the test's until that ends; from `beforeAll`, when the file ends. */
 export async function testDatabase(options: TestDatabaseOptions = {}): Promise<TestDatabase> {
   const { pglite = false, setup = true } = options;
   const url = pglite ? undefined : options.pgvector ? pgvectorUrl : serverUrl;
   const distribute = isCitus && url === serverUrl;
-  const borrowed = url && distribute && setup && !options.schema ? await borrowSchema(url) : undefined;
-  const schema = options.schema ?? borrowed?.schema ?? `test_${randomBytes(8).toString("hex")}`;
+  const isBorrowed = setup && !options.schema;
+  const schema = options.schema ?? (isBorrowed ? borrowSchema() : `test_${randomBytes(8).toString("hex")}`);
   const client = url ? openPool(url) : await sharedPglite();
   const savers: HandoffSaver[] = [];
   const warnings: Warning[] = [];
@@ -76,13 +76,15 @@ export async function testDatabase(options: TestDatabaseOptions = {}): Promise<T
   afterTest(async () => {
     try {
       await Promise.all(savers.map((saver) => saver.end()));
-      if (!borrowed) await database.query("drop schema if exists $schema cascade");
+      if (isBorrowed) giveBack(schema);
+      else await database.query("drop schema if exists $schema cascade");
     } finally {
       if (client instanceof pg.Pool) await client.end();
-      await borrowed?.giveBack();
     }
   });
-  if (setup) await database.saver().setup({ distribute });
+  const setUp = () => database.saver().setup({ distribute });
+  if (isBorrowed) await renewSchema(database.query, schema, setUp);
+  else if (setup) await setUp();
   return database;
 }
 

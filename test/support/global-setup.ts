@@ -1,4 +1,5 @@
 import { spawnSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import pg from "pg";
 import type { TestProject } from "vitest/node";
 import { bundleBoard } from "../../scripts/bundle-board.mjs";
@@ -9,6 +10,8 @@ declare module "vitest" {
     serverUrl: string | undefined;
     pgvectorUrl: string | undefined;
     isCitus: boolean;
+    /** Of the schemas that tests borrow. */
+    schemaPrefix: string;
   }
 }
 
@@ -25,7 +28,18 @@ export default async function setup(project: TestProject) {
   project.provide("isCitus", server !== undefined && (await hasCitus(server.url)));
   const pgvector = await findPgvectorServer();
   project.provide("pgvectorUrl", pgvector?.url);
-  return async () => void (await Promise.all([server?.stop?.(), pgvector?.stop?.()]));
+  const prefix = `test_${randomBytes(4).toString("hex")}_`;
+  project.provide("schemaPrefix", prefix);
+  return async () => {
+    for (const used of [server, pgvector]) if (used) await (used.stop?.() ?? dropSchemas(used.url, prefix));
+  };
+}
+
+async function dropSchemas(url: string, prefix: string): Promise<void> {
+  const pool = new pg.Pool({ connectionString: url });
+  const { rows } = await pool.query("select nspname from pg_namespace where starts_with(nspname, $1)", [prefix]);
+  for (const { nspname } of rows) await pool.query(`drop schema ${nspname} cascade`);
+  await pool.end();
 }
 
 async function hasCitus(url: string): Promise<boolean> {
