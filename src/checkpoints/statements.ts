@@ -173,13 +173,13 @@ export function saveStatement(executor: Executor, changes: Change[], waitMs: num
   });
 }
 
-/** The fields `item_refs` and `item_ends`. */
+/** The fields `item_refs` and `item_ends`. An app's `array_nulls` could turn a NULL in an array into text. */
 function itemsLiteral(items: NonNullable<SaveRequest["items"]>): string {
   const ends = [0];
   let refs = "";
   for (const item of items) {
     ends.push((ends.at(-1) as number) + item.length);
-    refs += `,${numbersLiteral(item.refs) || "NULL"}`;
+    refs += `,${numbersLiteral(item.refs ?? [])}`;
   }
   return `${textLiteral(`{${refs.slice(1)}}`)},${numbersLiteral(ends)}`;
 }

@@ -5,7 +5,7 @@ import { setupScript } from "../../src/db/migrator.js";
 import { HandoffSaver } from "../../src/index.js";
 import { type Services, servicesOf } from "../../src/threads/services.js";
 import { chain, on, pass } from "../claims/support.js";
-import { noise } from "../saver/helpers.js";
+import { noise, save, thread, valuesAt } from "../saver/helpers.js";
 import { afterTest } from "../support/cleanup.js";
 import { describeOnServer, testDatabase } from "../support/database.js";
 
@@ -47,6 +47,9 @@ async function expectToWork(saver: HandoffSaver): Promise<void> {
   }
   expect(await saver.handoffs.get("tē")).toMatchObject({ focus: QUESTION, blockers: [{ description: QUESTION }] });
   expect((await graph.getState(on("copy"))).values.log).toEqual([...log, "a"]);
+  const first = await save(saver, thread("texts"), { text: "short" });
+  const text = noise(2, 1000);
+  expect(await valuesAt(saver, await save(saver, first, { text }))).toEqual({ text });
   expect(await saver.threads.verify("copy")).toMatchObject({ isSound: true });
   expect((await saver.threads.prune({ keepLast: 1, threadIds: ["tē"] })).snapshots).toBe(2);
 }
@@ -58,6 +61,7 @@ const ODD_SETTINGS = {
   bytea_output: "escape",
   extra_float_digits: "-3",
   search_path: "nowhere",
+  array_nulls: "off",
 };
 
 it("works on a PGlite with odd settings", async () => {

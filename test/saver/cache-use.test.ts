@@ -9,7 +9,7 @@ import { type Services, servicesOf } from "../../src/threads/services.js";
 import { chain, on } from "../claims/support.js";
 import { startProxy } from "../faults/proxy.js";
 import { afterTest } from "../support/cleanup.js";
-import { describeOnServer, testDatabase } from "../support/database.js";
+import { describeOnServer, serverUrl, testDatabase } from "../support/database.js";
 import { noise, save, thread, valuesAt } from "./helpers.js";
 
 async function collectGarbage(): Promise<void> {
@@ -65,3 +65,18 @@ it("holds a thread that is too large for the cache while its run lives, but not 
   expect(whileLive).toEqual([true, true, true]);
   expect(await isHeld("b")).toBe(false);
 });
+
+it.each(serverUrl ? ["the server", "PGlite"] : ["PGlite"])(
+  "reads that follow each other at once keep to the cache's bound, on %s",
+  async (where) => {
+    const db = await testDatabase({ pglite: where === "PGlite" });
+    const [writer, reader] = [db.saver(), db.saver({ cacheBytes: 1_000_000 })];
+    const threadIds = Array.from({ length: 8 }, (_, at) => `t${at}`);
+    for (const [seed, id] of threadIds.entries()) await save(writer, thread(id), { text: noise(seed, 100_000) });
+    for (const id of threadIds) await reader.getTuple(thread(id));
+    const { checkpoints } = servicesOf(reader) as Services;
+    const held = threadIds.reduce((sum, id) => sum + (checkpoints.cacheOf(id)?.weigh() ?? 0), 0);
+    expect(held).toBeGreaterThan(0);
+    expect(held).toBeLessThanOrEqual(1_000_000);
+  },
+);

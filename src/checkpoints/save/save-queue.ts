@@ -162,7 +162,8 @@ export class SaveQueue {
     } finally {
       if (thread.lastRead === read) {
         thread.lastRead = undefined;
-        void this.#drain(thread);
+        if (thread.queue.length > 0) void this.#drain(thread);
+        else this.#threads.release(thread);
       }
     }
   }

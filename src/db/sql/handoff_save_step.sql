@@ -49,7 +49,8 @@ BEGIN
   IF items IS NOT NULL THEN
     FOR place IN 1 .. cardinality(s.item_refs) LOOP
       INSERT INTO handoff_items (thread, id, mark, refs, body)
-      VALUES (s.thread, s.next_item - 1 - cardinality(s.item_refs) + place, s.stamp % 2147483648, s.item_refs[place]::integer[],
+      VALUES (s.thread, s.next_item - 1 - cardinality(s.item_refs) + place, s.stamp % 2147483648,
+        nullif(s.item_refs[place], '{}')::integer[],
         substring(items FROM s.item_ends[place] + 1 FOR s.item_ends[place + 1] - s.item_ends[place]));
     END LOOP;
   END IF;
