@@ -1,5 +1,5 @@
 -- One argument, since Postgres parses and plans a call's arguments anew at each call. `stepStatement` writes it.
-CREATE TYPE "__schema__".handoff_step AS (thread bigint, planned_on bigint, stamp bigint, claim_token text, seq integer,
+CREATE TYPE "__schema__".handoff_step AS (key bigint, planned_on bigint, stamp bigint, claim_token text, seq integer,
   greatest_id text, progress text, still_due text[], parent_id text, id text, due text[], step integer, source text,
   size integer, revision_id integer, rebuilt text[], digest bytea, trace_id uuid, refs integer[], writes_id text,
   writes_refs integer[], next_item integer, item_refs text[], item_ends integer[]);
@@ -34,13 +34,13 @@ BEGIN
       id_prefix = left(CASE WHEN s.greatest_id = '' THEN s.id ELSE s.greatest_id END, 10),
       inline_progress = s.progress, next_nodes = s.still_due, run_state = new_run_state,
       updated_at = CASE WHEN run_state = 'pending' AND updated_at > recent THEN updated_at ELSE saved_at END
-    WHERE key = s.thread AND stamp = s.planned_on AND claim_token IS NOT DISTINCT FROM s.claim_token
+    WHERE key = s.key AND stamp = s.planned_on AND claim_token IS NOT DISTINCT FROM s.claim_token
       AND (xmax = 0 OR xmax = xmin OR has_lock);
     EXIT WHEN FOUND;
     IF has_lock THEN
       RETURN false;
     END IF;
-    PERFORM FROM handoff_threads WHERE key = s.thread AND stamp = s.planned_on FOR UPDATE SKIP LOCKED;
+    PERFORM FROM handoff_threads WHERE key = s.key AND stamp = s.planned_on FOR UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
       RETURN false;
     END IF;
@@ -49,23 +49,23 @@ BEGIN
   IF items IS NOT NULL THEN
     FOR place IN 1 .. cardinality(s.item_refs) LOOP
       INSERT INTO handoff_items (thread, id, mark, refs, body)
-      VALUES (s.thread, s.next_item - 1 - cardinality(s.item_refs) + place, s.stamp % 2147483648,
+      VALUES (s.key, s.next_item - 1 - cardinality(s.item_refs) + place, s.stamp % 2147483648,
         nullif(s.item_refs[place], '{}')::integer[],
         substring(items FROM s.item_ends[place] + 1 FOR s.item_ends[place + 1] - s.item_ends[place]));
     END LOOP;
   END IF;
   IF writes IS NOT NULL THEN
     INSERT INTO handoff_writes (thread, ns_key, seq, checkpoint_id, refs, body)
-    VALUES (s.thread, 0, s.seq, s.writes_id, s.writes_refs, writes);
+    VALUES (s.key, 0, s.seq, s.writes_id, s.writes_refs, writes);
     s.seq := s.seq - 1;
   END IF;
   INSERT INTO handoff_snapshots (thread, ns_key, created_at, seq, step, size, revision_id, checkpoint_id, parent_id, ns,
     source, next_nodes, rebuilt, digest, trace_id, refs, body)
-  VALUES (s.thread, 0, saved_at, s.seq, s.step, s.size, s.revision_id, s.id, s.parent_id, '',
+  VALUES (s.key, 0, saved_at, s.seq, s.step, s.size, s.revision_id, s.id, s.parent_id, '',
     s.source, s.due, s.rebuilt, s.digest, s.trace_id, s.refs, snapshot);
   IF s.due IS NULL THEN
-    IF EXISTS (SELECT FROM handoff_queues WHERE thread = s.thread AND NOT is_ready) THEN
-      PERFORM handoff_line_up(s.thread);
+    IF EXISTS (SELECT FROM handoff_queues WHERE thread = s.key AND NOT is_ready) THEN
+      PERFORM handoff_line_up(s.key);
     END IF;
   END IF;
   RETURN true;
