@@ -270,7 +270,7 @@ describeOnServer("row security on a pool that sets a tenant at checkout", () => 
     const turn = (name: string) => as(name, () => chatGraph(saverOf("")).invoke({ messages: [name] }, on(`${name}:1`)));
     await Promise.all(["a", "b"].map(turn));
     const holder = await (db.client as pg.Pool).connect();
-    await holder.query(`begin; select from ${db.schema}.handoff_threads for update`);
+    await holder.query(`begin; update ${db.schema}.handoff_threads set seq = seq`);
     const turns = Promise.all(["a", "b"].map(turn));
     await sleep(500);
     await holder.query("commit").finally(() => holder.release());
