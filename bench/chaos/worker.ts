@@ -58,6 +58,8 @@ saver.putWrites = async (config, writes, task, path) => {
 function answerOf(error: unknown): string {
   const ours = errorsIn(error).find((each) => each instanceof HandoffError);
   if (!ours) return error instanceof Error && error.name === "GraphDrained" ? "drained" : String(error);
+  // No fault should end a call so. The servers are gone after the run, so this is all that tells its cause.
+  if (ours.code === "DATABASE_ERROR") return `${ours.code}: ${ours.message}`;
   return "sendAgain" in ours.details && ours.details.sendAgain ? "send again" : ours.code;
 }
 

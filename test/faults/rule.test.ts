@@ -13,6 +13,8 @@ const PASSING: Record<string, Fault[]> = {
   ].map((code) => postgres(code)),
   Citus: [
     citus("MarkRemoteTransactionFailed", "failure on connection marked as essential: worker-1:5432"),
+    citus("ReportResultError", "server closed the connection unexpectedly\n\tThis probably means"),
+    citus("ReportResultError", "SSL SYSCALL error: EOF detected"),
     citus("InitializeCopyShardState", "could not connect to any active placements"),
     citus("ReportCopyError", "canceling statement due to lock timeout"),
     citus("ReportCopyError", "terminating connection due to administrator command"),
@@ -61,6 +63,7 @@ const LASTING: [Fault, advice: string][] = [
   [postgres("XX000", "cache lookup failed"), "server's log"],
   [citus("ReportCopyError", 'new row for relation "a" violates check constraint "b"'), "constraint"],
   [citus("ReportCopyError", "the app's trigger says: lock timeout"), "server's log"],
+  [citus("ReportResultError", "cache lookup failed"), "server's log"],
   [postgres("08P01", "invalid message format"), "server's log"],
   ...[
     "password authentication failed",

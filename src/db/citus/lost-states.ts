@@ -34,8 +34,13 @@ const BY_WORDS_OF_COPY: [RegExp, string][] = [
   [/^index row (size|requires)/, "54000"],
 ];
 
+/** What the coordinator's libpq says of a connection that broke under a statement or a commit. It gives no code. */
+const LOST_CONNECTION =
+  /^(server closed the connection|could not (receive|send) data|SSL (SYSCALL )?error|SSL connection has been closed|no connection to the server|connection not open|lost synchronization with server)/;
+
 /** The SQLSTATE that an internal error stands for, if Citus raised it for a fault that has one. */
 export function lostState(routine: string | undefined, message: string): string | undefined {
+  if (routine === "ReportResultError") return LOST_CONNECTION.test(message) ? "08006" : undefined;
   if (routine === "ReportCopyError") return BY_WORDS_OF_COPY.find(([words]) => words.test(message))?.[1];
   return BY_ROUTINE.get(routine ?? "");
 }
