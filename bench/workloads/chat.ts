@@ -128,8 +128,6 @@ export const resume: Workload = {
   },
 };
 
-const OTHER_THREAD = threadConfig("other");
-
 /** `resume` also pays for a Postgres backend's first query, which a worker does once for each connection. */
 export const resumeWarm: Workload = {
   name: "resume-warm",
@@ -137,15 +135,17 @@ export const resumeWarm: Workload = {
   targets: resume.targets,
   scenario(scale) {
     const cold = resume.scenario(scale);
+    const other = chatScenario(1, { conversations: 2 });
+    const otherThread = threadConfig(other.threadIds[1]);
     return {
       ...cold,
       async fill(stage) {
         await cold.fill?.(stage);
-        await cold.compile(await stage.saver()).invoke({ messages: [new HumanMessage("Hello")] }, OTHER_THREAD);
+        await other.compile(await stage.saver()).invoke({ messages: [new HumanMessage("Hello")] }, otherThread);
       },
       async prepare(stage) {
         const graph = cold.compile(await stage.saver());
-        await graph.getState(OTHER_THREAD);
+        await graph.getState(otherThread);
         return () => graph.getState(threadConfig());
       },
     };
