@@ -176,12 +176,8 @@ export function saveStatement(executor: Executor, changes: Change[], waitMs: num
 /** The fields `item_refs` and `item_ends`. An app's `array_nulls` could turn a NULL in an array into text. */
 function itemsLiteral(items: NonNullable<SaveRequest["items"]>): string {
   const ends = [0];
-  let refs = "";
-  for (const item of items) {
-    ends.push((ends.at(-1) as number) + item.length);
-    refs += `,${numbersLiteral(item.refs ?? [])}`;
-  }
-  return `${textLiteral(`{${refs.slice(1)}}`)},${numbersLiteral(ends)}`;
+  for (const { length } of items) ends.push((ends.at(-1) as number) + length);
+  return `${textsLiteral(items.map(({ refs = [] }) => `{${refs}}`))},${numbersLiteral(ends)}`;
 }
 
 /** For a change that `isStep`. It gives a row if that was saved. */

@@ -12,7 +12,7 @@ export function textsLiteral(texts: readonly string[] | undefined): string {
   return texts ? textLiteral(`{${texts.map(textLiteral)}}`) : "";
 }
 
-/** A field of a row, or an element of an array of text. */
+/** A field of a row. */
 export function numbersLiteral(numbers: readonly number[] | undefined): string {
   return numbers ? `"{${numbers}}"` : "";
 }

@@ -1,8 +1,6 @@
-import { readFileSync } from "node:fs";
-import { MIGRATIONS } from "../../src/db/migrations.generated.js";
 import { emptyHandoff, reducerWith } from "../../src/handoff/reducer.js";
 import type { HandoffPatch, HandoffSaver, HandoffState } from "../../src/index.js";
-import type { Dump } from "../care/format-1.js";
+import { restoreDump } from "../care/restore-dump.js";
 import { type TestDatabase, testDatabase } from "../support/database.js";
 import { asks, current, descriptions, resume, sends, stages } from "./support.js";
 
@@ -73,26 +71,8 @@ describe("a thread that format 1 left paused", () => {
   };
 
   beforeEach(async () => {
-    const dump: Dump = JSON.parse(readFileSync(new URL("./format-1-paused.json", import.meta.url), "utf8"));
     db = await testDatabase({ setup: false });
-    await db.query("create schema $schema");
-    await db.query("create table $schema.handoff_migrations (version int primary key, oldest_reader int not null)");
-    for (const [index, { statements, oldestReader }] of MIGRATIONS.slice(0, dump.migrations).entries()) {
-      for (const statement of statements) await db.query(statement.replaceAll('"__schema__"', () => "$schema"));
-      await db.query("insert into $schema.handoff_migrations values ($1, $2)", [index + 1, oldestReader]);
-    }
-    for (const [table, rows] of Object.entries(dump.tables)) {
-      const columns = Object.keys(JSON.parse(rows[0] as string)).map((name) => `"${name}"`);
-      await db.query(
-        `insert into $schema.${table} (${columns}) overriding system value
-         select ${columns} from json_populate_recordset(null::$schema.${table}, $1::text::json)`,
-        [`[${rows}]`],
-      );
-    }
-    await db.query(
-      "select setval(oid, 1000) from pg_class where relkind = 'S' and relnamespace = $1::text::regnamespace",
-      [db.schema],
-    );
+    await restoreDump(db, new URL("./format-1-paused.json", import.meta.url));
     saver = db.saver();
     await saver.setup();
   });
