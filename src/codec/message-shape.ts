@@ -1,7 +1,8 @@
 import { detach } from "../base/text.js";
 import { constructorFields } from "../langgraph/messages.js";
 import { isBookkeeping } from "../langgraph/own-fields.js";
-import type { Tree } from "./tree.js";
+import { isSameData } from "./same-data.js";
+import { listNode, NONE, recordNode, type Tree } from "./tree.js";
 
 // A long chat is compared with its copy at every step, and taking a message apart costs far more than looking at it.
 // So a message's node keeps a witness: each property as it was, in order. While they all match, so does the node.
@@ -14,14 +15,9 @@ type Capture = (value: object, previous: Tree | undefined) => Tree;
 
 const IGNORED = Symbol("a value that is not stored");
 const UNMATCHED = Symbol("a function, which is lost");
-const EMPTY_LIST = Symbol("[]");
-const EMPTY_RECORD = Symbol("{}");
 const END = Symbol("end of an object");
-
-function isEmptyRecord(value: object): boolean {
-  for (const _ in value) return false;
-  return Object.getPrototypeOf(value) === Object.prototype;
-}
+/** Most messages have several of each, which their nodes leave out. */
+const EMPTY = [listNode(NONE), recordNode([])];
 
 /** `stored` gives the tree that the message's node has for a field, so that the witness shares it. */
 export function toMessageShape(
@@ -29,7 +25,7 @@ export function toMessageShape(
   stored: (key: string) => Tree | undefined,
   capture: Capture,
 ): MessageShape {
-  const witness: MessageShape = [Object.getPrototypeOf(message)];
+  const witness: MessageShape = [message.constructor];
   for (const fields of [message, constructorFields(message)] as Fields[]) {
     for (const key in fields) {
       const value = fields[key];
@@ -38,8 +34,7 @@ export function toMessageShape(
       else if (typeof value === "function") witness.push(key, UNMATCHED);
       else if (typeof value === "string") witness.push(key, detach(value));
       else if (typeof value !== "object" || value === null) witness.push(key, value);
-      else if (Array.isArray(value) && value.length === 0) witness.push(key, EMPTY_LIST);
-      else witness.push(key, isEmptyRecord(value) ? EMPTY_RECORD : capture(value, stored(key)));
+      else witness.push(key, EMPTY.find((empty) => isSameData(value, empty)) ?? capture(value, stored(key)));
     }
     witness.push(END);
   }
@@ -57,19 +52,14 @@ function matchFields(fields: Fields, witness: MessageShape, start: number, captu
     if (seen === IGNORED) continue;
     if (typeof value !== "object" || value === null) {
       if (value !== seen || (value === 0 && !Object.is(value, seen))) return -1;
-    } else if (seen === EMPTY_RECORD) {
-      if (!isEmptyRecord(value)) return -1;
-    } else if (seen === EMPTY_LIST) {
-      if (!Array.isArray(value) || value.length > 0) return -1;
-    } else if (typeof seen !== "object" || seen === null || capture(value, seen as Tree) !== seen) {
-      return -1;
-    }
+    } else if (typeof seen !== "object" || seen === null) return -1;
+    else if (!isSameData(value, seen as Tree) && capture(value, seen as Tree) !== seen) return -1;
   }
   return witness[at] === END ? at + 1 : -1;
 }
 
 export function matchesShape(message: object, witness: MessageShape, capture: Capture): boolean {
-  if (Object.getPrototypeOf(message) !== witness[0]) return false;
+  if (message.constructor !== witness[0]) return false;
   const next = matchFields(message as Fields, witness, 1, capture);
   return next > 0 && matchFields(constructorFields(message), witness, next, capture) > 0;
 }

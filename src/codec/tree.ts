@@ -29,7 +29,7 @@ export class Node {
   /** Whether a LangChain object inside needs the asynchronous loader. */
   readonly needsLoader: boolean;
   fingerprint: string | undefined = undefined;
-  /** For a message: see `witness.ts`. */
+  /** For a message: see `message-shape.ts`. */
   witness: unknown[] | undefined = undefined;
   /** For an entry that begins a stored run of its list or record: that run. */
   run: Chunk | undefined = undefined;

@@ -1,3 +1,4 @@
+import { inspect } from "node:util";
 import { Document } from "@langchain/core/documents";
 import { Serializable, type SerializedConstructor } from "@langchain/core/load/serializable";
 import * as messages from "@langchain/core/messages";
@@ -6,7 +7,7 @@ import { ChatPromptValue } from "@langchain/core/prompt_values";
 import { ChatPromptTemplate, PromptTemplate } from "@langchain/core/prompts";
 import { beforeAll, describe, expect, it } from "vitest";
 import { type TestDatabase, testDatabase } from "../support/database.js";
-import { roundTrip } from "./helpers.js";
+import { roundTrip, save, thread, valuesAt } from "./helpers.js";
 
 let db: TestDatabase;
 beforeAll(async () => {
@@ -91,6 +92,24 @@ describe("a message", () => {
   it("shows in its JSON a field that was given as undefined and set later", async () => {
     const message = Object.assign(new HumanMessage({ content: "Hi", id: undefined }), { id: "m1" });
     expect((await roundTrip(db, message)).toJSON()).toEqual(message.toJSON());
+  });
+
+  it.each([
+    ["0 to -0", { n: 0 }, { n: -0 }],
+    ["undefined to a hole", [undefined], new Array(1)],
+    ["a record to a date", {}, new Date(1)],
+    ["a record to a list", {}, []],
+    ["a record to one with no prototype", { n: 1 }, Object.assign(Object.create(null), { n: 1 })],
+    ["undefined to no key", { n: undefined }, {}],
+    ["one order of keys to another", { a: 1, b: 1 }, { b: 1, a: 1 }],
+  ])("is saved again when a part changes only from %s", async (name, before, after) => {
+    const [saver, config] = [db.saver(), thread(name)];
+    const message = new ToolMessage({ content: "", tool_call_id: "c1", artifact: { part: before } });
+    const first = await save(saver, config, { message });
+    message.artifact.part = after;
+    await save(saver, first, { message });
+    const read = (await valuesAt(db.saver(), config))?.message;
+    expect(inspect(read.artifact.part)).toBe(inspect(after));
   });
 
   it("shares no empty list or record with another", async () => {

@@ -1,3 +1,4 @@
+import { ToolMessage } from "@langchain/core/messages";
 import type { RunnableConfig } from "@langchain/core/runnables";
 import fc from "fast-check";
 import { expect, it } from "vitest";
@@ -113,27 +114,44 @@ function ordered(given: unknown): unknown {
 
 const step = fc.record({ edits: fc.array(edit, { maxLength: 3 }), writer: fc.nat(2), rereads: fc.boolean() });
 
-it("every snapshot and write of a state that is edited at random reads back as it was saved", async () => {
-  const db = await testDatabase();
-  const savers = [db.saver(), db.saver(), db.saver({ cacheBytes: 0 })] as const;
-  let threads = 0;
-  const start = fc.array(fc.oneof(value, large), { minLength: 1, maxLength: 3 });
-  const property = fc.asyncProperty(start, fc.array(step, { minLength: 2, maxLength: 6 }), async (first, steps) => {
-    const config = thread(++threads);
-    const expected: unknown[] = [];
-    let head: RunnableConfig = config;
-    let state = { ...structuredClone(first) } as unknown as Values;
-    for (const { edits, writer, rereads } of steps) {
-      const saver = savers[writer as 0];
-      if (rereads && head !== config) state = (await valuesAt(saver, head))?.state as Values;
-      for (const change of edits) mutate(state, structuredClone(change));
-      head = await save(saver, head, { state });
-      await saver.putWrites(head, [["state", state]], "task");
-      expected.unshift(ordered(structuredClone([state, state])));
-    }
-    const tuples = await collect(db.saver().list(config));
-    const read = tuples.map((tuple) => ordered([tuple.checkpoint.channel_values.state, tuple.pendingWrites?.[0]?.[2]]));
-    expect(read).toEqual(expected);
-  });
-  await fc.assert(property, { seed: 20_240_611, numRuns: Number(process.env.PROPERTY_RUNS ?? 50), endOnFailure: true });
-});
+// A message is compared with its copy in a way of its own.
+it.each([
+  { place: "a state", wrap: (state) => state, unwrap: (state) => state },
+  {
+    place: "a message's data",
+    wrap: (artifact) => new ToolMessage({ content: "", tool_call_id: "c1", artifact }),
+    unwrap: (message) => message.artifact,
+  },
+])(
+  "every snapshot and write of $place that is edited at random reads back as it was saved",
+  async ({ wrap, unwrap }) => {
+    const db = await testDatabase();
+    const savers = [db.saver(), db.saver(), db.saver({ cacheBytes: 0 })] as const;
+    let threads = 0;
+    const start = fc.array(fc.oneof(value, large), { minLength: 1, maxLength: 3 });
+    const property = fc.asyncProperty(start, fc.array(step, { minLength: 2, maxLength: 6 }), async (first, steps) => {
+      const config = thread(++threads);
+      const expected: unknown[] = [];
+      let head: RunnableConfig = config;
+      let state = { ...structuredClone(first) } as unknown as Values;
+      for (const { edits, writer, rereads } of steps) {
+        const saver = savers[writer as 0];
+        if (rereads && head !== config) state = unwrap((await valuesAt(saver, head))?.state);
+        for (const change of edits) mutate(state, structuredClone(change));
+        head = await save(saver, head, { state: wrap(state) });
+        await saver.putWrites(head, [["state", wrap(state)]], "task");
+        expected.unshift(ordered(structuredClone([state, state])));
+      }
+      const tuples = await collect(db.saver().list(config));
+      const read = tuples.map((tuple) =>
+        ordered([tuple.checkpoint.channel_values.state, tuple.pendingWrites?.[0]?.[2]].map(unwrap)),
+      );
+      expect(read).toEqual(expected);
+    });
+    await fc.assert(property, {
+      seed: 20_240_611,
+      numRuns: Number(process.env.PROPERTY_RUNS ?? 50),
+      endOnFailure: true,
+    });
+  },
+);
