@@ -2,11 +2,11 @@ import { ItemTable } from "../codec/item-table.js";
 import type { DataKey } from "../codec/keys.js";
 import { Node, type Tree } from "../codec/tree.js";
 import type { HandoffDoc } from "../handoff/doc.js";
-import type { ProgressEvent } from "../thread-state/events.js";
 import type { Revision } from "../thread-state/revision.js";
 import { docIn, type ThreadState } from "../thread-state/thread-state.js";
 import { snapshotKey } from "./address.js";
 import type { Counts, SnapshotBody } from "./body.js";
+import { type EarlyWrites, EarlyWritesById } from "./early-writes.js";
 import type { NewestItem } from "./statements.js";
 import { commitTag, type ThreadRow } from "./thread-row.js";
 
@@ -32,13 +32,6 @@ export interface Snapshot extends Counts {
   isPlaceholder: boolean;
   /** For one that was saved here: its handoff channel, which need not be parsed again while it stays the same. */
   handoff?: ParsedHandoff | undefined;
-}
-
-/** What arrived for a root snapshot that is not the head, and may be the next. */
-export interface EarlyWrites {
-  events: ProgressEvent[];
-  /** How many rows of writes those events came from. */
-  rows: number;
 }
 
 /** What a thread will be once a planned change is committed. */
@@ -94,8 +87,7 @@ export class ThreadCache {
   /** The thread's latest row versions, with no unknown change between them. `stored` has all that they had. */
   rowVersions: number[] = [];
   readonly recent = new Map<string, Snapshot>();
-  /** By checkpoint id. Under LangGraph's default durability, writes can be hundreds of steps ahead. */
-  readonly early = new Map<string, EarlyWrites>();
+  readonly early = new EarlyWritesById();
   /** No root snapshot has a greater id, and all writes under such ids are in `early`. Null if that is not known. */
   newAbove: string | null = "";
   /** What the cache of idle threads takes it to weigh. */

@@ -4,7 +4,9 @@ const SPECIAL = /["\\]/g;
 
 /** A field of a row, or an element of an array. Nothing stands for a row's null. */
 export function textLiteral(text: string | null | undefined): string {
-  return typeof text === "string" ? `"${text.replace(SPECIAL, "\\$&")}"` : "";
+  if (typeof text !== "string") return "";
+  // Looking costs far less than a replacement that finds nothing.
+  return `"${text.includes('"') || text.includes("\\") ? text.replace(SPECIAL, "\\$&") : text}"`;
 }
 
 /** A field of a row. */

@@ -8,8 +8,9 @@ import type { Revision } from "../../thread-state/revision.js";
 import { standInWriter } from "../../thread-state/task-updates.js";
 import { docIn } from "../../thread-state/thread-state.js";
 import type { ThreadStateBuilder } from "../../thread-state/thread-state-builder.js";
+import type { EarlyWrites, EarlyWritesById } from "../early-writes.js";
 import type { RunHead, TrackedRun } from "../run-tracker.js";
-import type { EarlyWrites, Snapshot } from "../thread-cache.js";
+import type { Snapshot } from "../thread-cache.js";
 import type { PutSave, WritesSave } from "./save.js";
 
 function mergeAll(docs: HandoffDoc[]): HandoffDoc {
@@ -23,7 +24,7 @@ export class HandoffAttacher {
 
   constructor(
     private readonly draft: ThreadStateBuilder,
-    private readonly early: ReadonlyMap<string, EarlyWrites>,
+    private readonly early: EarlyWritesById,
   ) {}
 
   /** Tells the runs where they now stand. */
@@ -59,8 +60,7 @@ export class HandoffAttacher {
 
   /** In the order in which they arrived. */
   #earlyIdsThrough(last: string): string[] {
-    const ids = new Set<string>();
-    for (const id of this.early.keys()) if (id <= last) ids.add(id);
+    const ids = new Set(this.early.idsThrough(last));
     for (const id of this.earlyChanges.keys()) if (id <= last) ids.add(id);
     return [...ids];
   }

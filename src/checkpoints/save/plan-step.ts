@@ -34,7 +34,7 @@ function ordinaryWrites(put: PutSave, saves: Save[], checkpointId: string | null
 
 /** The tasks that wrote ahead of this snapshot, if they are ordinary, and no earlier snapshot's writes wait. */
 function ordinaryEarlyTasks({ early }: ThreadCache, id: string): TaskEvent[] | undefined {
-  for (const earlyId of early.keys()) if (earlyId < id) return undefined;
+  if (early.idsThrough(id).some((earlyId) => earlyId < id)) return undefined;
   const tasks: TaskEvent[] = [];
   for (const event of early.get(id)?.events ?? []) {
     if (event.kind !== "task" || event.ns !== "" || !isOrdinaryTask(event)) return undefined;
