@@ -91,6 +91,7 @@ describeInChromium("the demo of the board", () => {
     await see(page, "Offer a voucher");
     await keyboard.type("gt/");
     await page.locator(".search input:focus").waitFor();
+    await see(page, "Espresso machine");
     await keyboard.type("checkout");
     await page.getByText("Espresso machine").waitFor({ state: "detached" });
     await page.reload();

@@ -2,6 +2,7 @@ import { getTableName } from "drizzle-orm";
 import pg from "pg";
 import { layoutOf } from "../../src/db/citus/layout.js";
 import { defineTables } from "../../src/db/tables/index.js";
+import { afterFile } from "../support/cleanup.js";
 
 // What Citus 14 refused, as far as the text of a statement shows it. Only a run on a cluster shows the rest.
 
@@ -86,7 +87,7 @@ export function withoutKey(body: string): string[] {
     .filter((part) => tablesIn(part).some(isSharded) && !/\binsert into /.test(part) && !BY_KEY.test(part));
 }
 
-/** Collects the text of what the library sends to a server from now on. Its statements begin with a comment. */
+/** Collects the text of what the library sends to a server for the rest of the file. Its statements begin with a comment. */
 export function recordStatements(): Set<string> {
   const sent = new Set<string>();
   const { query } = pg.Client.prototype;
@@ -95,5 +96,6 @@ export function recordStatements(): Set<string> {
     if (text?.startsWith("/*")) sent.add(text.slice(text.indexOf("*/") + 2));
     return Reflect.apply(query, this, given);
   };
+  afterFile(() => Object.assign(pg.Client.prototype, { query }));
   return sent;
 }

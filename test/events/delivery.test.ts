@@ -48,10 +48,10 @@ it.each([false, true])(
 it("a handler that throws holds up only its thread, shows in stats, and is tried again", async () => {
   const db = await testDatabase();
   const saver = db.saver();
-  const [seen, tries] = [[], []];
-  let isDown = true;
-  await saver.events.subscribe("mail", {}, ({ id, threadId, type }) => {
-    if (threadId === "bad" && isDown && tries.push(id)) throw new TypeError("IBAN X");
+  const [seen, tries, repair] = [[], [], gate()];
+  await saver.events.subscribe("mail", {}, async ({ id, threadId, type }) => {
+    if (threadId === "bad" && tries.length < 2 && tries.push(id)) throw new TypeError("IBAN X");
+    if (threadId === "bad") await repair.step();
     seen.push(`${threadId} ${type}`);
   });
   await flip(saver, "bad");
@@ -67,7 +67,7 @@ it("a handler that throws holds up only its thread, shows in stats, and is tried
     message:
       'The subscription "mail" could not handle the event "blocked" of thread "bad". Attempt 1 failed: it got TypeError.',
   });
-  isDown = false;
+  repair.open();
   await eventually(async () => expect(await stats()).toMatchObject({ undelivered: 0, failing: 0, oldestAt: null }));
   expect(seen.slice(2)).toEqual(["bad blocked", "bad unblocked"]);
 });

@@ -34,7 +34,7 @@ describe("the queue", () => {
 
   it("starts a run no sooner than its time, and lets later ones pass it", async () => {
     const saver = (await testDatabase()).saver();
-    const at = new Date(Date.now() + 700);
+    const at = new Date(Date.now() + 2000);
     const [far, soon] = [
       await send(saver, "t", "far", { at: new Date(2999, 0) }),
       await send(saver, "t", "soon", { at }),
@@ -293,6 +293,7 @@ describe("cancelling", () => {
       return log.includes("2") ? undefined : stop.step();
     };
     const running = workerOf(saver, { a: pass, b }).invoke({ log: ["1"] }, on("t"));
+    running.catch(() => {});
     await stop.reached;
     const next = await send(other, "t", "2");
     expect(await other.runs.cancel("t", { by: "ada" })).toEqual({ runIds: [expect.any(String)], liftedHold: false });

@@ -22,6 +22,15 @@ const idsOf = async (saver: HandoffSaver) =>
 const start = (saver: HandoffSaver, user: string, id: string) =>
   chain({ a: pass }).compile({ checkpointer: saver }).invoke({}, by(user, id));
 
+/** A key or a hash may begin as a deflated frame does. */
+function inflated(bytes: Buffer): Buffer {
+  try {
+    return bytes[0] === 0x11 ? Buffer.concat([bytes, inflateRawSync(bytes.subarray(5))]) : bytes;
+  } catch {
+    return bytes;
+  }
+}
+
 /** A backup, by `pg_dump` where one fits the server, followed by each of its binary values, decoded. */
 async function dumpOf(db: TestDatabase): Promise<string> {
   const [{ server_version: server }] = await db.query<{ server_version: string }>("show server_version");
@@ -31,10 +40,7 @@ async function dumpOf(db: TestDatabase): Promise<string> {
       ? (await promisify(execFile)("pg_dump", ["-a", "-n", db.schema, db.url], { maxBuffer: 1e8 })).stdout
       : JSON.stringify(await rowsOf(db));
   const values = [...dump.matchAll(/\\x([0-9a-f]+)/g)].map(([, hex]) => Buffer.from(hex, "hex"));
-  const isDeflatedFrame = (bytes: Buffer) => bytes[0] === 0x11 && bytes.length > 32;
-  return [dump, ...values.map((bytes) => (isDeflatedFrame(bytes) ? inflateRawSync(bytes.subarray(5)) : bytes))].join(
-    "\n",
-  );
+  return [dump, ...values.map(inflated)].join("\n");
 }
 
 /** Leaves a copy of a thread as a process does that dies just before it gives the copy its id. */
