@@ -1,7 +1,7 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import { withTenant } from "../base/tenant.js";
 import type { HandoffDoc } from "../handoff/doc.js";
-import { runIdentity, runLifetime } from "../langgraph/run-config.js";
+import { graphLifetime, runIdentity, runLifetime } from "../langgraph/run-config.js";
 import type { LastSeenRow } from "./last-seen-row.js";
 import type { ThreadCache } from "./thread-cache.js";
 
@@ -33,64 +33,58 @@ export interface TrackedRun {
   cache: ThreadCache | undefined;
 }
 
-interface Held {
-  cache?: ThreadCache | undefined;
+/** A run, with the identity and the thread that it has. The thread is named with its tenant. */
+interface Known {
+  identity: object;
+  name: string;
+  run: TrackedRun;
 }
 
-function weakCacheProperty(held: WeakMap<TrackedRun, WeakRef<Held>>): PropertyDescriptor & ThisType<TrackedRun> {
-  return {
-    get() {
-      return held.get(this)?.deref()?.cache;
-    },
-    set(cache: ThreadCache | undefined) {
-      Object.assign(held.get(this)?.deref() ?? {}, { cache });
-    },
-  };
-}
+type ByName = Map<string, WeakRef<Known>>;
 
-/** Finds the run that a call to the saver belongs to. */
+/** workerd lacks it, and `WeakRef`, before May 2025. */
+const ended =
+  typeof FinalizationRegistry === "undefined"
+    ? undefined
+    : new FinalizationRegistry<[ByName, string]>(([latest, name]) => latest.get(name)?.deref() ?? latest.delete(name));
+
+/**
+ * Finds the run that a call to the saver belongs to. One identity may serve many runs and outlive them all, so a run
+ * hangs on the objects of its config that live as long as it does.
+ */
 export class RunTracker {
-  readonly #byIdentity = new WeakMap<object, Map<string, TrackedRun>>();
-  readonly #held = new WeakMap<TrackedRun, WeakRef<Held>>();
-  readonly #cacheProperty = weakCacheProperty(this.#held);
-  readonly #holders = new WeakMap<object, Set<Held>>();
-  /** By the object that lives as long as a run: what its last call came to. */
-  readonly #lastFound = new WeakMap<object, { identity: object; name: string; run: TrackedRun }>();
+  readonly #byHolder = new WeakMap<object, Known>();
+  /** By identity, for a graph whose config has none of those objects. */
+  readonly #latest = new WeakMap<object, ByName>();
 
-  of(config: RunnableConfig, tenant: string, threadId: string): TrackedRun | undefined {
+  /** With `mayStart`, for a root graph's read: a graph that is new here begins a new run. */
+  of(config: RunnableConfig, tenant: string, threadId: string, mayStart = false): TrackedRun | undefined {
     const identity = runIdentity(config);
     if (!identity) return undefined;
     const name = withTenant(tenant, threadId);
-    const holder = runLifetime(config) ?? identity;
-    const last = this.#lastFound.get(holder);
-    if (last?.identity === identity && last.name === name) return last.run;
-    let run = this.#byIdentity.get(identity)?.get(name);
-    if (!run) {
-      run = { threadKey: undefined, hasForked: false, reopens: false, cache: undefined };
-      this.#byIdentity.set(identity, (this.#byIdentity.get(identity) ?? new Map()).set(name, run));
-    }
-    this.#holdCache(run, holder);
-    this.#lastFound.set(holder, { identity, name, run });
-    return run;
+    const [graph, whole] = [graphLifetime(config) ?? identity, runLifetime(config)];
+    const own = this.#heldBy(graph, identity, name);
+    if (own) return own.run;
+    const around = whole && this.#heldBy(whole, identity, name);
+    const joined = mayStart ? undefined : (around ?? this.#latest.get(identity)?.get(name)?.deref());
+    const known = joined ?? this.#start(identity, name);
+    if (!this.#byHolder.has(graph)) this.#byHolder.set(graph, known);
+    // A graph that a node runs on another thread inherits it, and must not take it from that node's run.
+    if (whole && (around || !this.#byHolder.has(whole))) this.#byHolder.set(whole, known);
+    return known.run;
   }
 
-  /** An identity may outlive its run, so the cache hangs on `holder`, and the run only points at it weakly. */
-  #holdCache(run: TrackedRun, holder: object): void {
-    // workerd lacks it before May 2025. A saver there lasts for one request.
-    if (typeof WeakRef === "undefined") return;
-    let held = this.#held.get(run)?.deref();
-    if (!held) {
-      held = {};
-      this.#held.set(run, new WeakRef(held));
-      Object.defineProperty(run, "cache", this.#cacheProperty);
-    }
-    if (!this.#holders.get(holder)?.add(held)) this.#holders.set(holder, new Set([held]));
+  #heldBy(holder: object, identity: object, name: string): Known | undefined {
+    const known = this.#byHolder.get(holder);
+    return known?.identity === identity && known.name === name ? known : undefined;
   }
-}
 
-/** A run's first read starts it afresh, since one `RunControl` may serve many. LangGraph may then read the head too. */
-export function restartRun(run: TrackedRun, rowVersion: number | undefined): void {
-  run.lastSeen = run.lastSeen?.filter((known) => known.rowVersion === rowVersion);
-  run.hasLostSaves = false;
-  run.earlyRows = undefined;
+  #start(identity: object, name: string): Known {
+    const known = { identity, name, run: { threadKey: undefined, hasForked: false, reopens: false, cache: undefined } };
+    if (!ended) return known;
+    const latest: ByName = this.#latest.get(identity) ?? new Map();
+    this.#latest.set(identity, latest.set(name, new WeakRef(known)));
+    ended.register(known, [latest, name]);
+    return known;
+  }
 }

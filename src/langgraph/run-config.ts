@@ -15,9 +15,15 @@ export function isFromRun(config: RunnableConfig | undefined): boolean {
   return Boolean(config && "control" in config);
 }
 
-/** An object that lives as long as the run. Its identity may live longer, since an app can give one to many runs. */
-export function runLifetime({ metadata }: RunnableConfig): object | undefined {
+/** An object of one graph's own, which lives while that graph runs. An app can give one identity to many runs. */
+export function graphLifetime({ metadata }: RunnableConfig): object | undefined {
   return typeof metadata === "object" && metadata !== null ? metadata : undefined;
+}
+
+/** An object that LangGraph makes for each run, and that its nodes and subgraphs inherit, unless the app replaces it. */
+export function runLifetime(config: RunnableConfig): object | undefined {
+  const { writer } = config as { writer?: unknown };
+  return typeof writer === "function" ? writer : undefined;
 }
 
 /** A config that a saver takes for that of a new run. */

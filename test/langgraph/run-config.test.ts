@@ -14,6 +14,7 @@ import {
   ambientConfig,
   asRootConfig,
   enclosingCheckpoints,
+  graphLifetime,
   hasBlankCheckpointId,
   isFromRun,
   isOutsideNodes,
@@ -52,6 +53,7 @@ describe("the config that LangGraph passes to a saver", () => {
     const { saver, config } = await runNested();
     const all = [config, ...saver.reads, ...saver.puts, ...saver.calls.map((call) => call.config)];
     expect(new Set(all.map(runIdentity)).size).toBe(1);
+    expect(new Set(all.map(runLifetime)).size).toBe(1);
     expect(all.every(isFromRun)).toBe(true);
     expect(runIdentity(config)).not.toBe(runIdentity((await runNested()).config));
   });
@@ -71,7 +73,8 @@ describe("the config that LangGraph passes to a saver", () => {
     await graph.invoke({}, shared);
     await graph.invoke({}, shared);
     expect(new Set(saver.reads.map(runIdentity)).size).toBe(1);
-    expect(new Set([shared.metadata, undefined, ...saver.reads.map(runLifetime)]).size).toBe(4);
+    expect(new Set([shared.metadata, undefined, ...saver.reads.map(graphLifetime)]).size).toBe(4);
+    expect(new Set([undefined, ...saver.reads.map(runLifetime)]).size).toBe(3);
   });
 
   it("names the checkpoint that the caller asked for at every step, and none otherwise", async () => {

@@ -1,6 +1,3 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { RunControl } from "@langchain/langgraph";
 import { drizzle } from "drizzle-orm/node-postgres";
 import type pg from "pg";
@@ -10,13 +7,8 @@ import { chain, on } from "../claims/support.js";
 import { startProxy } from "../faults/proxy.js";
 import { afterTest } from "../support/cleanup.js";
 import { describeOnServer, serverUrl, testDatabase } from "../support/database.js";
+import { collectGarbage } from "../support/garbage.js";
 import { noise, save, thread, valuesAt } from "./helpers.js";
-
-async function collectGarbage(): Promise<void> {
-  setFlagsFromString("--expose-gc");
-  await nextTurn();
-  runInNewContext("gc")();
-}
 
 describeOnServer("reads of a cached thread", () => {
   it("all use the cache when they come at once", async () => {

@@ -9,7 +9,6 @@ import { claimTokenIn, parseAddress, snapshotKey } from "../address.js";
 import type { Engine } from "../engine.js";
 import { prunedError, wasPruned } from "../refusals.js";
 import { MissingRowsCheck } from "../row-counts/missing-rows-check.js";
-import { restartRun } from "../run-tracker.js";
 import { damagedHead } from "./damaged-head.js";
 import { fetchSnapshots } from "./fetch.js";
 import { decodeTuple } from "./tuple.js";
@@ -31,7 +30,7 @@ export function getTuple(engine: Engine, config: RunnableConfig): Promise<Checkp
     if (config?.configurable?.thread_id === undefined && !isFromRun(config)) return undefined;
     const { threadId, nsKey, checkpointId } = parseAddress(config);
     span.setAttribute("gen_ai.conversation.id", threadId);
-    const run = engine.runs.of(config, engine.db.tenant, threadId);
+    const run = engine.runs.of(config, engine.db.tenant, threadId, isOutsideNodes(config));
     const { fetched, stored, deletion } = await engine.saveQueue.read(threadId, run, async (cache) => {
       const found = await fetchSnapshots(engine, cache, [
         { nsKey, id: checkpointId, withBody: true, withWrites: true },
@@ -42,8 +41,9 @@ export function getTuple(engine: Engine, config: RunnableConfig): Promise<Checkp
     const snapshot = fetched?.snapshots[0];
     if (run && isOutsideNodes(config)) {
       const reopens = stored?.threadState.status === "closed" || stored?.threadState.status === "abandoned";
-      Object.assign(run, { threadKey: stored?.row.key, deletion, hasForked: false, reopens });
-      restartRun(run, stored?.row.rowVersion);
+      // LangGraph may read the head as well as the checkpoint that it starts from.
+      const lastSeen = run.lastSeen?.filter(({ rowVersion }) => rowVersion === stored?.row.rowVersion);
+      Object.assign(run, { threadKey: stored?.row.key, deletion, reopens, lastSeen });
       checkClaim(config, engine.db.tenant, threadId, fetched?.claim);
     }
     if (fetched) await new MissingRowsCheck(engine.db, fetched).checkAnswer(nsKey, checkpointId);
