@@ -1,0 +1,2 @@
+-- The hand-written steps of the unreleased migration. Locks, settings and renames run first. The rest run after its
+-- changes to tables, and before its indexes, functions and views. Empty this file when the migration is released.
