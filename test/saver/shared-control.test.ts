@@ -3,7 +3,7 @@ import { createAgent } from "langchain";
 import { handoffMiddleware } from "../../src/agent/index.js";
 import { type Services, servicesOf } from "../../src/threads/services.js";
 import { DURABILITIES } from "../agent/rig.js";
-import { ask, calls, ScriptedModel } from "../agent/scripted.js";
+import { ask, ScriptedModel, update } from "../agent/scripted.js";
 import { chain, gate, on, pass } from "../claims/support.js";
 import { testDatabase } from "../support/database.js";
 import { collectGarbage } from "../support/garbage.js";
@@ -22,6 +22,7 @@ it("keeps nothing of a run that has ended", async () => {
   expect(runs).toHaveLength(20);
   // A connection or a timer keeps the async context of the run that made it.
   expect(runs.filter((run) => run.deref()).length).toBeLessThanOrEqual(3);
+  // This keeps the control itself from being collected.
   expect(control.drainRequested).toBe(false);
 });
 
@@ -68,7 +69,7 @@ it.each(DURABILITIES)(
   async (durability) => {
     const saver = (await testDatabase()).saver();
     const config = { ...on("t"), control: new RunControl(), durability };
-    const model = new ScriptedModel([calls(["update_handoff", { focus: "secret", blockers: ["secret"] }])]);
+    const model = new ScriptedModel([update({ focus: "secret", blockers: ["secret"] })]);
     const agent = createAgent({ model, middleware: [handoffMiddleware()] });
     const graphOf = (node) =>
       new StateGraph(MessagesAnnotation).addNode("work", node).addEdge(START, "work").compile({ checkpointer: saver });

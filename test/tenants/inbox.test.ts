@@ -50,7 +50,7 @@ describe.each([{ pglite: false }, { pglite: true }])("the inbox (%o)", (options)
     const seen = await saver.threads.inbox({ clearance: "public-safe" });
     expect(seen.items.map((item) => item.threadId)).toEqual(["asks", "fails", "moved", "held"]);
     // An interrupt's key is random hex, which can spell the name.
-    expect(JSON.stringify(seen)).not.toMatch(/\bada\b|SMTP|Invoice|crash/i);
+    expect(JSON.stringify(seen).replace(/interrupt:[0-9a-f]{32}/g, "")).not.toMatch(/ada|SMTP|Invoice|crash/i);
 
     await saver.handoffs.accept("moved", "Review it", { owner: "legal", agent: "Grace" });
     expect(await idsOf({ owner: "legal" })).toEqual([]);
